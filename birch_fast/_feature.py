@@ -1,0 +1,132 @@
+"""The clustering feature as a value, and the measures between two of them."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ._input import Floats, Indices, Matrix, read_table
+from ._simd import core
+
+DISTANCES = {
+    "euclidean": core.Measure.EUCLIDEAN,
+    "manhattan": core.Measure.MANHATTAN,
+    "intercluster": core.Measure.INTERCLUSTER,
+    "intracluster": core.Measure.INTRACLUSTER,
+    "variance": core.Measure.VARIANCE,
+}
+MEASURES = {"radius": core.Measure.RADIUS, "diameter": core.Measure.INTRACLUSTER, **DISTANCES}
+
+
+def read_only(array: Floats) -> Floats:
+    array.flags.writeable = False
+    return array
+
+
+class Features(NamedTuple):
+    """Many clustering features, side by side."""
+
+    centers: Floats
+    weights: Floats
+    sse: Floats
+
+    @property
+    def radii(self) -> Floats:
+        return np.sqrt(self.sse / np.where(self.weights > 0, self.weights, 1))
+
+    def pooled(self, groups: Indices, n_groups: int) -> "Features":
+        """The union of the features in each group. Group -1 is left out."""
+        return Features(*core.pool_features(*self, groups, n_groups))
+
+    def require_diameter(self, max_diameter: float) -> None:
+        widest = np.sqrt(2 * self.sse / np.where(self.weights > 1, self.weights - 1, np.inf))
+        if np.any(widest > max_diameter * (1 + 1e-9)):
+            raise ValueError(
+                f"max_diameter={max_diameter} cannot be honoured: a subcluster already has "
+                f"diameter {widest.max():.4g}, and its rows are gone. Pass it when fitting"
+            )
+
+    def subset(self, chosen: np.ndarray | slice) -> "Features":
+        return Features(self.centers[chosen], self.weights[chosen], self.sse[chosen])
+
+
+@dataclass(frozen=True, eq=False)
+class ClusteringFeature:
+    """A summary of a set of points: their weight, mean, and sum of squared deviations."""
+
+    n: float
+    centroid: Floats
+    sse: float = 0.0
+
+    def __post_init__(self) -> None:
+        centroid = np.array(self.centroid, np.float64)
+        if centroid.ndim != 1 or not centroid.size or not np.isfinite(centroid).all():
+            raise ValueError("centroid must be a flat array of finite numbers")
+        if not (0 < self.n < np.inf and 0 <= self.sse < np.inf):
+            raise ValueError(f"n must be above 0 and sse 0 or more, not {self.n} and {self.sse}")
+        object.__setattr__(self, "centroid", read_only(centroid))
+
+    @classmethod
+    def from_points(cls, X: Matrix, sample_weight: ArrayLike | None = None) -> "ClusteringFeature":
+        """The feature of one point or many."""
+        table = read_table(X, sample_weight, one_row=True)
+        table.require_rows()
+        weight, mean, sse = table.rows().moments(core.Team(1))
+        return cls(weight, mean, float(sse.sum()))
+
+    @property
+    def linear_sum(self) -> Floats:
+        return self.n * self.centroid
+
+    @property
+    def squared_sum(self) -> float:
+        """The sum of the points' squared norms."""
+        return self.sse + self.n * float(self.centroid @ self.centroid)
+
+    @property
+    def radius(self) -> float:
+        """The root mean square distance from the points to their centroid."""
+        return float(np.sqrt(self.sse / self.n))
+
+    @property
+    def diameter(self) -> float:
+        """The root mean square distance between two of the points."""
+        own = self.centroid, self.n, self.sse
+        return core.feature_distance(MEASURES["diameter"], *own, self.centroid, 0, 0)
+
+    def distance(self, other: "ClusteringFeature", kind: str = "euclidean") -> float:
+        """One of the distances D0 to D4, or the "radius" or "diameter" of the union."""
+        if kind not in MEASURES:
+            raise ValueError(f"kind must be one of {', '.join(map(repr, MEASURES))}, not {kind!r}")
+        self._check_width(other)
+        return core.feature_distance(
+            MEASURES[kind], self.centroid, self.n, self.sse, other.centroid, other.n, other.sse
+        )
+
+    def __add__(self, other: "ClusteringFeature") -> "ClusteringFeature":
+        if not isinstance(other, ClusteringFeature):
+            return NotImplemented
+        self._check_width(other)
+        pair = Features(
+            np.array([self.centroid, other.centroid]),
+            np.array([self.n, other.n], np.float64),
+            np.array([self.sse, other.sse], np.float64),
+        )
+        centers, weights, sse = pair.pooled(np.zeros(2, np.intp), 1)
+        return ClusteringFeature(float(weights[0]), centers[0], float(sse[0]))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, ClusteringFeature) and self._key() == other._key()
+
+    def __hash__(self) -> int:
+        return hash(self._key())
+
+    def _key(self) -> tuple[float, ...]:
+        return (self.n, self.sse, *self.centroid.tolist())
+
+    def _check_width(self, other: "ClusteringFeature") -> None:
+        if len(self.centroid) != len(other.centroid):
+            raise ValueError(
+                f"the features differ in width: {len(self.centroid)} and {len(other.centroid)}"
+            )

@@ -1,0 +1,41 @@
+"""Dendrograms over clustering features, and cuts through them."""
+
+import numpy as np
+
+from ._feature import Features
+from ._input import Floats, Indices, read_table
+from ._simd import core
+
+MAX_MATRIX_SIDE = 20000  # 3.2 GB of distances
+
+
+def link(leaves: Features, method: str, team: core.Team) -> Floats:
+    """SciPy's linkage matrix. Weights count as repeated centres, in Ward and average linkage."""
+    if method == "ward":
+        return core.ward_linkage(leaves.centers, leaves.weights, team)
+    if len(leaves.weights) > MAX_MATRIX_SIDE:
+        raise ValueError(
+            f"linkage={method!r} needs a matrix over {len(leaves.weights)} subclusters, and the "
+            f"limit is {MAX_MATRIX_SIDE}. Use Ward, or a larger max_diameter or fewer clusters"
+        )
+    rows = read_table(leaves.centers).rows()
+    distances = core.all_distances(rows, leaves.centers, np.float64, team)
+    return core.matrix_linkage(core.Linkage[method.upper()], distances, leaves.weights, team)
+
+
+def tops_of_cut(linkage: Floats, count: int) -> Indices:
+    """For each leaf, the node of the dendrogram that is its cluster, out of `count`."""
+    return core.cut_dendrogram(linkage, (np.arange(len(linkage)) <= len(linkage) - count).view("u1"))
+
+
+def cut_into(linkage: Floats, count: int) -> Indices:
+    return _numbered(tops_of_cut(linkage, count))
+
+
+def cut_by_diameter(linkage: Floats, leaves: Features, max_diameter: float) -> Indices:
+    widest = core.measure_dendrogram(linkage, *leaves)[2][len(leaves.weights) :]
+    return _numbered(core.cut_dendrogram(linkage, (widest <= max_diameter).view("u1")))
+
+
+def _numbered(tops: Indices) -> Indices:
+    return np.unique(tops, return_inverse=True)[1]

@@ -1,0 +1,45 @@
+"""What the estimators share: scikit-learn's base classes, and its record of the features."""
+
+from typing import Any
+
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from ._input import Matrix, Table, read_table
+
+
+class BirchBase(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):
+    def _features_of(self, X: Matrix) -> dict[str, Any]:
+        """`n_features_in_` and any `feature_names_in_`, to adopt once the fit has succeeded."""
+        stand_in = object.__new__(type(self))
+        validate_data(stand_in, X, skip_check_array=True)
+        return vars(stand_in)
+
+    def _adopt_features(self, features: dict[str, Any]) -> None:
+        vars(self).pop("feature_names_in_", None)
+        vars(self).update(features)
+
+    def _read_like_fitted(self, X: Matrix, sample_weight: Any = None) -> Table:
+        if not self.__sklearn_is_fitted__():
+            check_is_fitted(self)
+        table = read_table(X, sample_weight)
+        # scikit-learn's check takes longer than a small batch does, so call it only where it
+        # may have something to say.
+        named = hasattr(X, "columns") or hasattr(self, "feature_names_in_")
+        if named or table.n_features != self.n_features_in_:
+            validate_data(self, X, skip_check_array=True, reset=False)
+        return table
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "n_features_in_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.sparse = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,210 @@
+"""A drop-in for `sklearn.cluster.Birch`: the same results from this package's engine."""
+
+import heapq
+import warnings
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from ._compat_views import CFNode, NodeViews
+from ._input import Floats, Indices, Matrix, Table, read_table
+from ._linkage import link, tops_of_cut
+from ._parameters import Parameters
+from ._simd import core
+from ._sklearn import BirchBase
+from ._threads import start_team
+from ._tree import CFTree
+
+__all__ = ["Birch"]
+
+
+class Birch(BirchBase):
+    """scikit-learn's BIRCH, with its signature, defaults, attributes and numbering.
+
+    Parameters
+    ----------
+    threshold : float, default=0.5
+        The radius that a subcluster may reach.
+    branching_factor : int, default=50
+        The most entries in a node.
+    n_clusters : int, a clusterer or None, default=3
+        An int cuts Ward's dendrogram of the subclusters, unweighted. None keeps them as they are.
+    compute_labels : bool, default=True
+        Whether each fit sets `labels_`.
+    """
+
+    def __init__(
+        self,
+        *,
+        threshold: float = 0.5,
+        branching_factor: int = 50,
+        n_clusters: Any = 3,
+        compute_labels: bool = True,
+    ) -> None:
+        self.threshold = threshold
+        self.branching_factor = branching_factor
+        self.n_clusters = n_clusters
+        self.compute_labels = compute_labels
+
+    def fit(self, X: Matrix, y: object = None) -> Self:
+        """Build a new tree from the rows of X, and cluster its subclusters."""
+        parameters = self._parameters()
+        table, features = read_table(X), self._features_of(X)
+        table.require_rows()
+        tree = CFTree._for(table.n_features, parameters).insert(table)
+        self._finish(tree, table, self._cluster(tree, parameters.n_clusters))
+        self._dtype = np.float32 if table.is_float32 else np.float64
+        self._adopt_features(features)
+        return self
+
+    def fit_predict(self, X: Matrix, y: object = None) -> NDArray[np.integer]:
+        """Cluster the rows and return their labels, whatever `compute_labels` says."""
+        self.fit(X)
+        return self.labels_ if self.compute_labels else self.predict(X)
+
+    def partial_fit(self, X: Matrix = None, y: object = None) -> Self:
+        """Insert one more batch. Without X, only cluster the subclusters again."""
+        if X is not None and not self.__sklearn_is_fitted__():
+            return self.fit(X)
+        check_is_fitted(self)
+        parameters, tree = self._parameters(), self._tree
+        if X is None:
+            getattr(self, "labels_", None)  # they stay those of the last batch
+            self.subcluster_labels_ = self._cluster(tree, parameters.n_clusters)
+            return self
+        tree._parameters.require_same_tree(parameters)
+        table = self._read_like_fitted(X)
+        table.require_rows()
+        if parameters.has_foreign_clusterer:  # it may fail, and must then leave no trace
+            tree = tree.copy().insert(table)
+            self._finish(tree, table, self._cluster(tree, parameters.n_clusters))
+        else:
+            self._pending_count = self._count_for(tree.insert(table), parameters.n_clusters)
+            self._finish(tree, table, None)
+        return self
+
+    def predict(self, X: Matrix) -> NDArray[np.integer]:
+        """The label of each row's nearest subcluster."""
+        table = self._read_like_fitted(X)
+        table.require_rows()
+        return self.subcluster_labels_[self._tree._nearest(table)]
+
+    def transform(self, X: Matrix) -> NDArray[np.floating]:
+        """The distance from each row to each subcluster."""
+        table = self._read_like_fitted(X)
+        table.require_rows()
+        dtype = self._dtype if table.is_float32 else np.float64
+        with start_team(None) as team:
+            return core.all_distances(table.rows(), self._tree.centers, dtype, team)
+
+    @cached_property
+    def subcluster_centers_(self) -> NDArray[np.floating]:
+        check_is_fitted(self)
+        return self._tree.centers.astype(self._dtype)
+
+    @cached_property
+    def subcluster_labels_(self) -> NDArray[np.integer]:
+        # After partial_fit, Ward waits until its result is asked for.
+        check_is_fitted(self)
+        return _ward_labels(self._tree, self._pending_count)
+
+    @cached_property
+    def labels_(self) -> NDArray[np.integer]:
+        if "_nearest" not in vars(self):
+            raise AttributeError("labels_ is set by a fit with compute_labels=True")
+        return self.subcluster_labels_[vars(self).pop("_nearest")]
+
+    @property
+    def root_(self) -> CFNode:
+        return self._views.of(self._tree.root)
+
+    @property
+    def dummy_leaf_(self) -> CFNode:
+        return self._views.dummy_leaf
+
+    def _get_leaves(self) -> list[CFNode]:
+        return [self._views.of(leaf) for leaf in self._tree.leaves()]
+
+    @cached_property
+    def _views(self) -> NodeViews:
+        check_is_fitted(self)
+        return NodeViews(self._tree, self._dtype)
+
+    @property
+    def _n_features_out(self) -> int:
+        return len(self._tree)
+
+    def _parameters(self) -> Parameters:
+        """The preset. scikit-learn has no "auto", and no threshold of 0."""
+        for name in ("threshold", "n_clusters"):
+            if isinstance(getattr(self, name), str):
+                raise ValueError(
+                    f"{name} cannot be {getattr(self, name)!r} here; birch_fast.Birch takes 'auto'"
+                )
+        parameters = Parameters.checked(
+            threshold=self.threshold,
+            branching_factor=self.branching_factor,
+            n_clusters=self.n_clusters,
+            compute_labels=self.compute_labels,
+        )
+        if parameters.threshold == 0:
+            raise ValueError("threshold must be above 0")
+        return parameters
+
+    def _finish(self, tree: CFTree, table: Table, labels: NDArray[np.integer] | None) -> None:
+        nearest = tree._nearest(table) if self.compute_labels else None
+        for name in ("subcluster_centers_", "subcluster_labels_", "labels_", "_nearest", "_views"):
+            vars(self).pop(name, None)
+        self._tree = tree
+        if labels is not None:
+            self.subcluster_labels_ = labels
+            if nearest is not None:
+                self.labels_ = labels[nearest]
+        elif nearest is not None:
+            self._nearest = nearest
+
+    def _cluster(self, tree: CFTree, n_clusters: Any) -> NDArray[np.integer]:
+        if n_clusters is None or isinstance(n_clusters, Integral):
+            return _ward_labels(tree, self._count_for(tree, n_clusters))
+        return np.asarray(n_clusters.fit_predict(tree.centers.copy()))
+
+    def _count_for(self, tree: CFTree, n_clusters: Any) -> int | None:
+        if n_clusters is None or n_clusters <= len(tree):
+            return n_clusters
+        warnings.warn(
+            f"Number of subclusters found ({len(tree)}) by BIRCH is less than ({n_clusters}). "
+            "Decrease the threshold.",
+            ConvergenceWarning,
+            stacklevel=3,
+        )
+        return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_views"}
+
+
+def _ward_labels(tree: CFTree, count: int | None) -> Indices:
+    leaves = tree._contents.features
+    if count is None:
+        return np.arange(len(leaves.weights))
+    with start_team(None) as team:
+        linkage = link(leaves._replace(weights=np.ones_like(leaves.weights)), "ward", team)
+    ids = np.empty(2 * len(linkage) + 1, np.intp)
+    ids[_heap_order(linkage, count)] = np.arange(count)
+    return ids[tops_of_cut(linkage, count)]
+
+
+def _heap_order(linkage: Floats, count: int) -> list[int]:
+    """scikit-learn numbers the clusters by their place in the heap that it cuts with."""
+    n_leaves = len(linkage) + 1
+    heap = [-(2 * n_leaves - 2)]
+    while len(heap) < count:
+        first, second = linkage[-heap[0] - n_leaves, :2]
+        heapq.heappush(heap, -int(first))
+        heapq.heappushpop(heap, -int(second))
+    return [-node for node in heap]

@@ -1,0 +1,127 @@
+# Phase 1: one scan of the rows, or of another tree's subclusters, into the tree.
+
+
+cdef intp next_block_rows(const Tree* tree, const Source* source, intp n_left) noexcept nogil:
+    """Rows for the next block, or 0 to go on row by row.
+
+    A block is a fraction of the rows so far, so that the tree it meets is nearly right for it.
+    """
+    cdef intp n_rows = min(min(tree.n_rows // 2, max_block_rows(source)), n_left)
+    if not tree.by_blocks or tree.n_entries == 0 or n_rows < max(64, tree.n_leaves * 4):
+        return 0
+    # While most rows still become entries, routing them twice is wasted.
+    return n_rows if tree.n_rows > tree.n_entries * 5 // 4 else 0
+
+
+cdef int insert_source(Tree* tree, const Source* source, Crew* crew) except -1 nogil:
+    cdef Pool pool = Pool(NULL)
+    cdef Block block
+    cdef Row rows[CHUNK_ROWS]
+    cdef intp i, n, position = 0
+    memset(&block, 0, sizeof(Block))
+    if source.sparse and not tree.keeps_norms:
+        keep_norms(tree, tree.root)
+    try:
+        while position < source.n_rows:
+            n = next_block_rows(tree, source, source.n_rows - position)
+            if n:
+                if block.tree == NULL:
+                    allocate_block(&block, &pool, tree, source, crew.size)
+                insert_block(&block, position, n, crew)
+            else:
+                n = min(clamp(2 ** 20 // tree.n_features, 1, 64), source.n_rows - position)
+                if not read_rows(source, position, n, rows, &block.stages[0]):
+                    raise_failure(source, block.stages[0].outcome)
+                for i in range(n):
+                    insert_row(tree, &rows[i], crew)
+            position += n
+            tree.n_rows += n
+            crew.rows_done += n
+            checkpoint(crew)
+    finally:
+        free_stages(block.stages, BLOCK_CHUNKS)
+        drain(&pool)
+    return 0
+
+
+# Features side by side, outside any tree.
+cdef struct Features:
+    intp count
+    double* centers
+    double* weights
+    double* sse
+
+
+cdef int insert_features(Tree* tree, Features features, bint scattered, Crew* crew) except -1 nogil:
+    cdef intp i, at = 0, step = scatter_step(features.count) if scattered and features.count else 1
+    for i in range(features.count):
+        if features.weights[at] > 0:
+            insert_feature(
+                tree,
+                Feature(
+                    features.centers + at * tree.n_features, features.weights[at], features.sse[at]
+                ),
+                NULL, crew,
+            )
+            tree.n_rows += 1
+        at = (at + step) % features.count
+        if i % 64 == 63:
+            checkpoint(crew)
+    return 0
+
+
+cdef intp export_node(const Tree* tree, const Node* node, Features out, intp at) noexcept nogil:
+    """Write a node's entries from `at` on, and return where they end."""
+    copy_values(out.centers + at * tree.n_features, node.centers, node.count * tree.n_features)
+    copy_values(out.weights + at, node.weights, node.count)
+    copy_values(out.sse + at, node.sse, node.count)
+    return at + node.count
+
+
+cdef void export_leaves(const Tree* tree, Features out) noexcept nogil:
+    cdef const Node* leaf = tree.first_leaf
+    cdef intp at = 0
+    while leaf != NULL:
+        at = export_node(tree, leaf, out, at)
+        leaf = leaf.next
+
+
+cdef int condense(Tree* tree, intp most, intp* members, Crew* crew) except -1 nogil:
+    """Phase 2. Returns whether `most` was reached, which max_diameter may prevent.
+
+    `members`, unless NULL, gets the new subcluster of each old one, or -1 for an outlier.
+    """
+    cdef Pool pool = Pool(NULL)
+    cdef intp* renumbered
+    cdef intp i, n = tree.n_entries
+    cdef bint reached
+    try:
+        renumbered = take_indices(&pool, n)
+        tree.owners = take_indices(&pool, n)
+        for i in range(n):
+            tree.owners[i], renumbered[i] = i, -1
+        retag(tree, NULL)
+        reached = shrink(tree, most, most, crew)
+        reabsorb_outliers(tree)
+        retag(tree, renumbered)
+        for i in range(n if members != NULL else 0):
+            members[i] = renumbered[find_owner(tree.owners, i)]
+    finally:
+        tree.owners = NULL
+        drain(&pool)
+    return reached
+
+
+cdef void retag(Tree* tree, intp* renumbered) noexcept nogil:
+    """Tag the subclusters in chain order. `renumbered`, unless NULL, maps old tags to new."""
+    cdef Node* leaf = tree.first_leaf
+    cdef intp slot, tag = 0
+    while leaf != NULL:
+        for slot in range(leaf.count):
+            if renumbered != NULL:
+                renumbered[leaf.links[slot].tag] = tag
+            leaf.links[slot].tag = tag
+            tag += 1
+        leaf = leaf.next
+    for slot in range(tree.outliers.count if tree.outliers != NULL else 0):
+        tree.outliers.links[slot].tag = -1

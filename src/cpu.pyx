@@ -1,0 +1,21 @@
+"""Which SIMD levels this processor runs. Built for the baseline, so it loads anywhere."""
+
+cdef extern from *:
+    """
+    #if defined(__GNUC__) && defined(__x86_64__)
+    #define HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") \
+                      && __builtin_cpu_supports("bmi"))
+    #define HAS_AVX512 (HAS_AVX2 && __builtin_cpu_supports("avx512f") \
+                        && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq"))
+    #else
+    #define HAS_AVX2 0
+    #define HAS_AVX512 0
+    #endif
+    """
+    bint HAS_AVX2, HAS_AVX512
+
+
+def supported_levels():
+    """The usable levels, slowest first."""
+    usable = {"baseline": True, "avx2": HAS_AVX2, "avx512": HAS_AVX512}
+    return [level for level in usable if usable[level]]

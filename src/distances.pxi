@@ -1,0 +1,89 @@
+# Every distance from rows to centres, by the screening kernel in float64.
+
+cdef double CANCELLED_SHARE = 1e-4  # of |x|²: a smaller gap has lost digits, and is done again
+
+cdef struct Distances:
+    const Source* source
+    Panel panel
+    Tile* tiles
+    Stage* stages
+    intp round_start
+    intp task_rows
+    char* out
+    bint single  # the output is float32
+
+
+cdef void finish_distances(
+    const Distances* job, Tile* tile, intp r, const Row* row, char* out
+) noexcept nogil:
+    cdef const Panel* panel = &job.panel
+    cdef vdouble* scores = <vdouble*>tile.scores + r * panel.n_vectors
+    cdef double* values = <double*>scores
+    cdef vdouble gaps, norm = splat_d(tile.norms[r])
+    cdef vdouble doubtful = splat_d(CANCELLED_SHARE * tile.norms[r])
+    cdef intp v, index
+    cdef uint64_t bits
+    for v in range(panel.n_vectors):
+        gaps = scores[v] + norm
+        scores[v] = sqrt_d(gaps)
+        bits = at_most_d(gaps, doubtful)
+        while bits:
+            index = v * DOUBLE_LANES + lowest_bit(bits)
+            bits &= bits - 1
+            values[index] = sqrt(exact_gap(panel, tile, row, index, panel.n_features))
+    if job.single:
+        for index in range(panel.n_centers):
+            (<float*>out)[index] = <float>values[index]
+    else:
+        copy_values(<double*>out, values, panel.n_centers)
+
+
+cdef void distances_task(void* argument, intp task, intp worker) noexcept nogil:
+    cdef const Distances* job = <Distances*>argument
+    cdef Tile* tile = &job.tiles[worker]
+    cdef Row rows[TILE_ROWS]
+    cdef intp r, n, position = job.round_start + task * job.task_rows
+    cdef intp end = min(position + job.task_rows, job.source.n_rows)
+    cdef intp row_bytes = job.panel.n_centers * (sizeof(float) if job.single else sizeof(double))
+    while position < end:
+        n = min(TILE_ROWS, end - position)
+        if not read_rows(job.source, position, n, rows, &job.stages[worker]):
+            return
+        score_rows(&job.panel, <vdouble*>tile.scores, tile, rows, n)
+        for r in range(n):
+            finish_distances(job, tile, r, &rows[r], job.out + (position + r) * row_bytes)
+        position += n
+
+
+def all_distances(Rows rows not None, const double[:, ::1] centers, dtype, Team team not None):
+    """The matrix of Euclidean distances, as float32 or float64."""
+    cdef intp n, k = centers.shape[0], d = centers.shape[1], n_rows = rows.source.n_rows
+    cdef Crew* crew = &team.crew
+    cdef Pool pool = Pool(NULL)
+    cdef Distances job
+    if rows.source.n_features != d:
+        raise ValueError("the rows and the centres differ in width")
+    result = np.empty((n_rows, k), dtype)
+    cdef double row_work = 2.0 * k * (100 if rows.source.sparse else d + 16)
+    job.source, job.stages, job.round_start = &rows.source, NULL, 0
+    job.out, job.single = <char*>strip_of(result).data, result.itemsize == sizeof(float)
+    # Long tasks keep the threads on different pages of the new matrix.
+    job.task_rows = TILE_ROWS * clamp(
+        <intp>(2e8 / row_work / TILE_ROWS), 1, ceil_div(n_rows, 8 * crew.size * TILE_ROWS)
+    )
+    try:
+        with nogil:
+            job.stages = <Stage*>take_zeroed(&pool, crew.size, sizeof(Stage))
+            job.tiles = allocate_tiles(&pool, crew.size, k, d, rows.source.sparse, DOUBLE_LANES)
+            allocate_panel(&job.panel, &pool, k, d, rows.source.sparse, DOUBLE_LANES)
+            pack_panel(&job.panel, <vdouble*>job.panel.lanes, &centers[0, 0], NULL, k)
+            while job.round_start < n_rows:
+                n = min(8 * crew.size * job.task_rows, n_rows - job.round_start)
+                run_tasks(crew, distances_task, &job, ceil_div(n, job.task_rows), n * row_work)
+                raise_any_failure(job.source, job.stages, crew.size)
+                job.round_start += n
+                checkpoint(crew)
+    finally:
+        free_stages(job.stages, crew.size)
+        drain(&pool)
+    return result

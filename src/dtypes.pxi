@@ -1,0 +1,114 @@
+# Reading NumPy's numeric types, at any stride and in either byte order, as float64.
+
+cdef enum DataType:
+    FLOAT64, FLOAT32, FLOAT16, LONG_DOUBLE
+    INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
+
+cdef dict DATA_TYPES = {
+    "f8": FLOAT64, "f4": FLOAT32, "f2": FLOAT16, "f12": LONG_DOUBLE, "f16": LONG_DOUBLE,
+    "i1": INT8, "i2": INT16, "i4": INT32, "i8": INT64,
+    "u1": UINT8, "u2": UINT16, "u4": UINT32, "u8": UINT64, "b1": UINT8,
+}
+
+# Values at a fixed distance from one another.
+cdef struct Strip:
+    const char* data
+    intp step      # in bytes
+    DataType type
+    intp size      # bytes in one value
+    bint swapped   # stored in the other byte order
+
+ctypedef long double longdouble
+
+ctypedef fused stored:
+    double
+    float
+    longdouble
+    int8_t
+    int16_t
+    int32_t
+    int64_t
+    uint8_t
+    uint16_t
+    uint32_t
+    uint64_t
+
+
+cdef Strip strip_of(array) except *:
+    """The first axis of an array, which the caller keeps alive."""
+    dtype = array.dtype
+    return Strip(
+        <const char*><uintptr_t>array.__array_interface__["data"][0], array.strides[0],
+        DATA_TYPES[dtype.str[1:]], dtype.itemsize, not dtype.isnative,
+    )
+
+
+cdef inline void widen(
+    const stored* data, intp step, intp n, double* out, intp out_step
+) noexcept nogil:
+    cdef const char* bytes = <const char*>data
+    cdef stored value
+    cdef intp i
+    # memcpy, because NumPy arrays need not be aligned. The first loop vectorises.
+    if step == sizeof(stored) and out_step == 1:
+        for i in range(n):
+            memcpy(&value, bytes + i * sizeof(stored), sizeof(stored))
+            out[i] = <double>value
+    else:
+        for i in range(n):
+            memcpy(&value, bytes + i * step, sizeof(stored))
+            out[i * out_step] = <double>value
+
+
+cdef double widen_half(const char* data) noexcept nogil:
+    cdef uint16_t bits
+    memcpy(&bits, data, 2)
+    cdef int exponent = (bits >> 10) & 31, fraction = bits & 1023
+    cdef double value = (fraction + (1024 if exponent else 0)) * <double>(1 << max(exponent, 1))
+    if exponent == 31:
+        value = NAN if fraction else INFINITY
+    return (-value if bits >> 15 else value) / (1 << 25)
+
+
+cdef void read_strip(Strip strip, intp first, intp n, double* out, intp out_step) noexcept nogil:
+    cdef const char* data = strip.data + first * strip.step
+    cdef char turned[16]
+    cdef intp i, byte, step = strip.step
+    cdef Strip native
+    if strip.swapped:
+        native = Strip(&turned[0], 0, strip.type, strip.size, False)
+        for i in range(n):
+            for byte in range(strip.size):
+                turned[byte] = data[i * step + strip.size - 1 - byte]
+            read_strip(native, 0, 1, out + i * out_step, 1)
+    elif strip.type == FLOAT64:
+        widen(<const double*>data, step, n, out, out_step)
+    elif strip.type == FLOAT32:
+        widen(<const float*>data, step, n, out, out_step)
+    elif strip.type == FLOAT16:
+        for i in range(n):
+            out[i * out_step] = widen_half(data + i * step)
+    elif strip.type == LONG_DOUBLE:
+        widen[longdouble](<const longdouble*>data, step, n, out, out_step)
+    elif strip.type == INT8:
+        widen(<const int8_t*>data, step, n, out, out_step)
+    elif strip.type == INT16:
+        widen(<const int16_t*>data, step, n, out, out_step)
+    elif strip.type == INT32:
+        widen(<const int32_t*>data, step, n, out, out_step)
+    elif strip.type == INT64:
+        widen(<const int64_t*>data, step, n, out, out_step)
+    elif strip.type == UINT8:
+        widen(<const uint8_t*>data, step, n, out, out_step)
+    elif strip.type == UINT16:
+        widen(<const uint16_t*>data, step, n, out, out_step)
+    elif strip.type == UINT32:
+        widen(<const uint32_t*>data, step, n, out, out_step)
+    else:
+        widen(<const uint64_t*>data, step, n, out, out_step)
+
+
+cdef inline int64_t read_index(Strip strip, intp at) noexcept nogil:
+    """One entry of a SciPy index array, which is a native int32 or int64."""
+    cdef const char* data = strip.data + at * strip.step
+    return (<const int32_t*>data)[0] if strip.type == INT32 else (<const int64_t*>data)[0]

@@ -1,0 +1,172 @@
+# The one insertion routine: descend, absorb or add, split upward.
+
+cdef enum Placement:
+    PLACED
+    NO_ROOM  # the nodes for a split would pass the byte budget; nothing has changed
+
+
+cdef inline bint within_diameter(
+    const Tree* tree, const Node* leaf, intp slot, Feature probe, double between
+) noexcept nogil:
+    return tree.max_diameter == INFINITY or tree.max_diameter >= measure(
+        INTRACLUSTER, between, leaf.weights[slot], leaf.sse[slot], probe.weight, probe.sse
+    )
+
+
+cdef inline bint may_absorb(
+    const Tree* tree, const Node* leaf, intp slot, Feature probe, double between, intp d
+) noexcept nogil:
+    """Whether an entry may take `probe`, whose centre lies a gap `between` from its own."""
+    cdef double apart = between
+    if tree.absorption == MANHATTAN:
+        apart = separation(MANHATTAN, probe.center, leaf.centers + slot * d, d)
+    return tree.threshold >= measure(
+        tree.absorption, apart, leaf.weights[slot], leaf.sse[slot], probe.weight, probe.sse
+    ) and within_diameter(tree, leaf, slot, probe, between)
+
+
+cdef inline bint absorb(
+    const Tree* tree, Node* leaf, intp slot, Feature probe, intp d
+) noexcept nogil:
+    """Add `probe` to an entry if the threshold allows. The caller owes it `center_changed`."""
+    cdef double* center = leaf.centers + slot * d
+    cdef double between = gap(probe.center, center, d)
+    if not may_absorb(tree, leaf, slot, probe, between, d):
+        return False
+    add_feature(center, &leaf.weights[slot], &leaf.sse[slot], probe, between, d)
+    return True
+
+
+cdef inline bint absorb_tagged(
+    Tree* tree, Node* leaf, intp slot, Feature probe, intp tag
+) noexcept nogil:
+    if not absorb(tree, leaf, slot, probe, tree.n_features):
+        return False
+    center_changed(tree, leaf, slot)
+    if tree.owners != NULL and tag >= 0:
+        tree.owners[tag] = leaf.links[slot].tag
+    return True
+
+
+cdef Node* descend(Tree* tree, Feature probe, const Row* sparse) noexcept nogil:
+    """The leaf for `probe`. Each node on the way records its parent and its closest slot."""
+    cdef Node* node = tree.root
+    cdef Node* child
+    node.parent = NULL
+    while node.count:
+        if sparse == NULL:
+            node.slot = closest_entry(tree, node, probe, tree.scores)
+        else:
+            node.slot = closest_to_sparse(tree, node, sparse, tree.scores, tree.zeros)
+        if node.is_leaf:
+            break
+        child = node.links[node.slot].child
+        child.parent = node
+        node = child
+    return node
+
+
+cdef void add_to_ancestors(const Tree* tree, Node* node, Feature probe) noexcept nogil:
+    while node.parent != NULL:
+        node = node.parent
+        add_to_entry(tree, node, node.slot, probe)
+
+
+cdef bint breaks_split_factor(Tree* tree, Node* leaf, Feature probe) noexcept nogil:
+    cdef Feature total
+    cdef double cost
+    if tree.split_factor == INFINITY or leaf.count == 0:
+        return False
+    if leaf.parent == NULL:
+        total = summarize(tree, leaf, tree.zeros)
+    else:
+        total = entry_of(tree, leaf.parent, leaf.parent.slot)
+    cost = merge_cost(gap(total.center, probe.center, tree.n_features), total.weight, probe.weight)
+    if leaf.parent == NULL:
+        memset(tree.zeros, 0, tree.n_features * sizeof(double))
+    return total.sse + probe.sse + cost > tree.split_factor
+
+
+cdef int reserve_nodes(Tree* tree, Node* leaf, Node** spares) except -1 nogil:
+    """Allocate all that a new leaf beside `leaf` will need, so that no split stops halfway.
+
+    The spares are chained by `next` in the order of use, from the leaf upward.
+    """
+    cdef Node* node = leaf.parent
+    cdef intp i, n_inner = 0
+    while node != NULL and node.count == node.capacity:
+        n_inner += 1
+        node = node.parent
+    n_inner += node == NULL  # a new root
+    if tree.max_bytes - tree.nbytes < node_bytes(tree.leaf_capacity, tree.n_features) + (
+        n_inner * node_bytes(tree.branching_factor, tree.n_features)
+    ):
+        return NO_ROOM
+    spares[0] = NULL
+    for i in range(n_inner + 1):
+        node = new_node(tree, i == n_inner)
+        if node == NULL:
+            while spares[0] != NULL:
+                free_node(tree, pop_spare(spares))
+            out_of_memory()
+        node.next, spares[0] = spares[0], node
+    return PLACED
+
+
+cdef Node* pop_spare(Node** spares) noexcept nogil:
+    cdef Node* node = spares[0]
+    spares[0], node.next = node.next, NULL
+    return node
+
+
+cdef void attach_sibling(
+    Tree* tree, Node* node, Node* sibling, Feature probe, Node** spares
+) noexcept nogil:
+    """Enter a new sibling in the parent, which keeps `node` in its slot, and split upward."""
+    cdef Node* parent = node.parent
+    while parent != NULL:
+        refresh_entry(tree, parent, parent.slot)
+        append_child(tree, parent, sibling)
+        if parent.count <= parent.capacity:
+            if tree.merge_refinement:
+                refine_after_split(tree, parent, Pair(parent.slot, parent.count - 1))
+            add_to_ancestors(tree, parent, probe)
+            return
+        sibling = pop_spare(spares)
+        split_node(tree, parent, sibling)
+        node, parent = parent, parent.parent
+    tree.root = pop_spare(spares)
+    tree.height += 1
+    append_child(tree, tree.root, node)
+    append_child(tree, tree.root, sibling)
+
+
+cdef int place_feature(Tree* tree, Feature probe, const Row* sparse) except -1 nogil:
+    """Insert a feature. `sparse` is the same point as a sparse row, to search by, or NULL."""
+    cdef Node* leaf = descend(tree, probe, sparse)
+    cdef Node* spares
+    cdef Node* sibling
+    cdef Link link
+    cdef bint stands_alone = breaks_split_factor(tree, leaf, probe)
+    link.tag = -1
+    if not stands_alone:
+        if leaf.count and absorb_tagged(tree, leaf, leaf.slot, probe, -1):
+            add_to_ancestors(tree, leaf, probe)
+            return PLACED
+        if leaf.count < leaf.capacity:
+            append_entry(tree, leaf, probe, link)
+            tree.n_entries += 1
+            add_to_ancestors(tree, leaf, probe)
+            return PLACED
+    if reserve_nodes(tree, leaf, &spares) == NO_ROOM:
+        return NO_ROOM
+    sibling = pop_spare(&spares)
+    chain_after(leaf, sibling)
+    tree.n_entries += 1
+    if stands_alone:
+        append_entry(tree, sibling, probe, link)
+    else:
+        append_entry(tree, leaf, probe, link)
+        split_node(tree, leaf, sibling)
+    attach_sibling(tree, leaf, sibling, probe, &spares)
+    return PLACED

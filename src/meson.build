@@ -1,0 +1,42 @@
+cc = meson.get_compiler('c')
+gnu_like = cc.get_argument_syntax() == 'gcc'
+
+cython_args = [
+  '-I', meson.project_source_root(),
+  '-X', 'language_level=3,wraparound=False,cdivision=True,cpow=True,initializedcheck=False',
+  '-X', 'boundscheck=' + (get_option('bounds_checks') ? 'True' : 'False'),
+  '-X', 'auto_pickle=False,binding=False',
+]
+c_args = []
+if gnu_like
+  # Kernels specialise on constant arguments, which needs "inline" to be obeyed.
+  c_args += ['-DCYTHON_INLINE=inline __attribute__((always_inline))']
+  c_args += ['-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast', '-fno-strict-aliasing']
+  c_args += cc.get_supported_arguments('-Wno-psabi')
+endif
+
+levels = {'baseline': [gnu_like ? '-DVECTOR_BYTES=16' : '-DVECTOR_BYTES=0']}
+if gnu_like and host_machine.cpu_family() == 'x86_64'
+  avx2 = ['-mavx2', '-mfma', '-mbmi']
+  levels += {
+    'avx2': avx2 + ['-DVECTOR_BYTES=' + (get_option('emulate_avx512') ? '64' : '32')],
+    'avx512': avx2 + ['-mavx512f', '-mavx512vl', '-mavx512dq', '-DVECTOR_BYTES=64'],
+  }
+endif
+
+modules = {'_cpu': ['cpu.pyx', []], 'cython_api': ['cython_api.pyx', []]}
+foreach level, flags : levels
+  modules += {'_core_' + level: ['core.pyx', flags]}
+endforeach
+
+foreach name, module : modules
+  py.extension_module(
+    name, module[0],
+    cython_args: cython_args + ['--module-name', 'birch_fast.' + name],
+    c_args: c_args + module[1],
+    dependencies: cc.find_library('m', required: false),
+    limited_api: '3.11',
+    subdir: 'birch_fast',
+    install: true,
+  )
+endforeach

@@ -1,0 +1,284 @@
+# The block reader: any input becomes checked, scaled float64 rows, a few at a time.
+
+cdef double LARGEST_VALUE = 1e120  # leaves room to square, weight and sum in float64
+
+cdef enum:
+    N_RUNS = 4096  # stretches that the representative order cuts the rows into
+
+cdef enum Layout:
+    BY_ROW     # a matrix whose features lie closer together than its rows
+    BY_COLUMN  # one strip for each feature: Fortran order, data frames
+    CSR
+
+cdef struct Row:
+    const double* values
+    const int32_t* indices  # the feature of each value; NULL in a dense row
+    double weight
+    int32_t n_values
+    int32_t slot            # the entry or centre that the latest search chose
+
+cdef struct Source:
+    intp n_rows
+    intp n_features
+    Layout layout
+    Strip values            # BY_ROW: the first row. CSR: the stored values
+    intp row_step           # BY_ROW: bytes between rows
+    Strip* columns          # BY_COLUMN
+    Strip starts            # CSR: indptr
+    Strip indices           # CSR
+    bint sparse             # CSR that is served as sparse rows
+    const double* weights   # or NULL
+    const double* divisors  # or NULL
+    bint normalize
+    const intp* order       # the row at each position, or NULL
+    intp run_length         # nonzero for the representative order
+    intp run_step
+    bint checked            # the values are known to be good
+    int64_t first_row       # the number that messages give row 0
+
+cdef enum Outcome:
+    READ, BAD_VALUE, NO_MEMORY
+
+# Where one reader keeps converted rows. Zero it to start. It grows as needed.
+cdef struct Stage:
+    double* values
+    int32_t* indices
+    intp capacity
+    int32_t* places  # sparse rows: where each feature last stood in its row
+    Outcome outcome  # the first failure sticks
+
+
+cdef void free_stage(Stage* stage) noexcept nogil:
+    free(stage.values)
+    free(stage.indices)
+    free(stage.places)
+
+
+cdef bint make_room(Stage* stage, const Source* source, intp n_values) noexcept nogil:
+    if n_values >= stage.capacity:
+        free_stage(stage)
+        stage.capacity = n_values + 1
+        stage.values = <double*>malloc(stage.capacity * sizeof(double))
+        if source.sparse:
+            stage.indices = <int32_t*>malloc(stage.capacity * sizeof(int32_t))
+            stage.places = <int32_t*>calloc(source.n_features, sizeof(int32_t))
+    if stage.values == NULL or (source.sparse and (stage.indices == NULL or stage.places == NULL)):
+        stage.outcome = NO_MEMORY
+    return stage.outcome == READ
+
+
+cdef void scatter_order(Source* source) noexcept nogil:
+    """Read one row from every run first, then the rest of each run, both in scattered order."""
+    if source.n_rows > 2:
+        source.run_length = ceil_div(source.n_rows, N_RUNS)
+        source.run_step = scatter_step(source.n_rows // source.run_length)
+
+
+cdef inline intp locate(const Source* source, intp position, intp* length) noexcept nogil:
+    """The row read at `position`. Cuts `length` down to the rows that follow it directly."""
+    cdef intp n_runs, run, offset = 0
+    if source.order != NULL:
+        length[0] = 1
+        return source.order[position]
+    if source.run_length == 0:
+        return position
+    n_runs = source.n_rows // source.run_length
+    if position >= n_runs * source.run_length:
+        return position
+    if position < n_runs:
+        run, length[0] = position, 1
+    else:
+        run = (position - n_runs) // (source.run_length - 1)
+        offset = 1 + (position - n_runs) % (source.run_length - 1)
+        length[0] = min(length[0], source.run_length - offset)
+    return run * source.run_step % n_runs * source.run_length + offset
+
+
+cdef inline bint is_packed(const Source* source) noexcept nogil:
+    return (
+        source.layout == BY_ROW and source.values.step == source.values.size
+        and source.row_step == source.n_features * source.values.size
+    )
+
+
+cdef inline bint needs_no_stage(const Source* source) noexcept nogil:
+    return (
+        is_packed(source) and source.values.type == FLOAT64 and not source.values.swapped
+        and <uintptr_t>source.values.data % sizeof(double) == 0
+        and source.divisors == NULL and not source.normalize
+    )
+
+
+cdef void convert_rows(const Source* source, intp first, intp n, double* out) noexcept nogil:
+    """Write n consecutive rows, dense and as they stand in the input."""
+    cdef intp i, at, feature, done = 0, d = source.n_features
+    cdef intp piece = 256 if d <= 16 else 16  # rows whose cache lines stay put while columns pass
+    cdef Strip strip = source.values
+    cdef double value
+    if is_packed(source):
+        read_strip(strip, first * d, n * d, out, 1)
+    elif source.layout == BY_ROW:
+        for i in range(n):
+            strip.data = source.values.data + (first + i) * source.row_step
+            read_strip(strip, 0, d, out + i * d, 1)
+    elif source.layout == BY_COLUMN:
+        while done < n:
+            for feature in range(d):
+                strip = source.columns[feature + 16 if feature + 16 < d else feature]
+                prefetch(strip.data + (first + done) * strip.step)
+                prefetch(strip.data + (first + min(done + 8, n - 1)) * strip.step)
+                prefetch(strip.data + (first + min(done + 15, n - 1)) * strip.step)
+                read_strip(
+                    source.columns[feature], first + done, min(piece, n - done),
+                    out + done * d + feature, d,
+                )
+            done += piece
+    else:
+        memset(out, 0, n * d * sizeof(double))
+        for i in range(n):
+            for at in range(
+                read_index(source.starts, first + i), read_index(source.starts, first + i + 1)
+            ):
+                read_strip(strip, at, 1, &value, 1)
+                out[i * d + read_index(source.indices, at)] += value
+
+
+cdef inline bint is_good(double value) noexcept nogil:
+    return fabs(value) <= LARGEST_VALUE
+
+
+cdef bint all_good(const double* values, intp n) noexcept nogil:
+    cdef intp i
+    if squared_norm(values, n) <= LARGEST_VALUE * LARGEST_VALUE:
+        return True
+    for i in range(n):
+        if not is_good(values[i]):
+            return False
+    return True
+
+
+cdef inline void normalize_row(double* values, intp n) noexcept nogil:
+    cdef double length = sqrt(squared_norm(values, n))
+    if length > 0:
+        multiply(values, 1 / length, n)
+
+
+cdef void read_dense(
+    const Source* source, intp position, intp n, Row* rows, Stage* stage
+) noexcept nogil:
+    cdef intp i, feature, first, length, done = 0, d = source.n_features
+    cdef bint staged = not needs_no_stage(source)
+    cdef double* values
+    if staged and not make_room(stage, source, n * d):
+        return
+    while done < n:
+        length = n - done
+        first = locate(source, position + done, &length)
+        if staged:
+            values = stage.values + done * d
+            convert_rows(source, first, length, values)
+        else:
+            values = <double*>source.values.data + first * d
+        if source.divisors != NULL:
+            for i in range(length):
+                for feature in range(d):
+                    values[i * d + feature] /= source.divisors[feature]
+        if not source.checked and not all_good(values, length * d):
+            stage.outcome = BAD_VALUE
+            return
+        for i in range(length):
+            rows[done + i] = Row(values + i * d, NULL, 1, d, 0)
+        if source.normalize:
+            for i in range(length):
+                normalize_row(values + i * d, d)
+        if source.weights != NULL:
+            for i in range(length):
+                rows[done + i].weight = source.weights[first + i]
+        done += length
+
+
+cdef void read_sparse(
+    const Source* source, intp position, intp n, Row* rows, Stage* stage
+) noexcept nogil:
+    cdef intp i, j, row, start, n_stored, n_kept, feature, place, one = 1, used = 0
+    cdef double* values
+    cdef int32_t* indices
+    for i in range(n):
+        row = locate(source, position + i, &one)
+        used += read_index(source.starts, row + 1) - read_index(source.starts, row)
+    if not make_room(stage, source, used):
+        return
+    values, indices = stage.values, stage.indices
+    for i in range(n):
+        row = locate(source, position + i, &one)
+        start = read_index(source.starts, row)
+        n_stored = read_index(source.starts, row + 1) - start
+        read_strip(source.values, start, n_stored, values, 1)
+        n_kept = 0
+        for j in range(n_stored):
+            feature = read_index(source.indices, start + j)
+            place = stage.places[feature]
+            if place < n_kept and indices[place] == feature:  # two entries in one cell add
+                values[place] += values[j]
+            else:
+                stage.places[feature], indices[n_kept], values[n_kept] = n_kept, feature, values[j]
+                n_kept += 1
+        if source.divisors != NULL:
+            for j in range(n_kept):
+                values[j] /= source.divisors[indices[j]]
+        if not source.checked and not all_good(values, n_kept):
+            stage.outcome = BAD_VALUE
+            return
+        if source.normalize:
+            normalize_row(values, n_kept)
+        rows[i] = Row(
+            values, indices, 1 if source.weights == NULL else source.weights[row], n_kept, 0
+        )
+        values += n_kept
+        indices += n_kept
+
+
+cdef bint read_rows(
+    const Source* source, intp position, intp n, Row* rows, Stage* stage
+) noexcept nogil:
+    """Read n rows. They last until the stage is used again. On failure, see `raise_failure`."""
+    if source.sparse:
+        read_sparse(source, position, n, rows, stage)
+    else:
+        read_dense(source, position, n, rows, stage)
+    return stage.outcome == READ
+
+
+cdef inline void spread_row(const Row* row, double* dense) noexcept nogil:
+    """Write a sparse row into zeros. `clear_row` restores them."""
+    cdef intp i
+    for i in range(row.n_values):
+        dense[row.indices[i]] = row.values[i]
+
+
+cdef inline void clear_row(const Row* row, double* dense) noexcept nogil:
+    cdef intp i
+    for i in range(row.n_values):
+        dense[row.indices[i]] = 0
+
+
+cdef double sparse_separation(
+    Measure kind, const Row* row, const double* center, double center_norm,
+    intp n_features, double* zeros,
+) noexcept nogil:
+    """`separation` in time proportional to the stored values, given the centre's norm for `kind`."""
+    cdef double value, other, total = center_norm
+    cdef intp i
+    for i in range(row.n_values):
+        value, other = row.values[i], center[row.indices[i]]
+        if kind == MANHATTAN:
+            total += fabs(value - other) - fabs(other)
+        else:
+            total += value * (value - 2 * other)
+    if total >= 1e-3 * center_norm:
+        return total * total if kind == MANHATTAN else total
+    # Too many digits cancelled.
+    spread_row(row, zeros)
+    total = separation(kind, zeros, center, n_features)
+    clear_row(row, zeros)
+    return total

@@ -1,0 +1,194 @@
+# Making the tree smaller from its leaf entries alone.
+#
+# Each round finds every entry's cheapest sibling, raises the threshold to a quantile of those
+# costs, and merges the pairs within it in place. So the tree neither grows nor shrinks by
+# more than was asked.
+
+cdef struct Round:
+    Tree* tree
+    Node** leaves
+    intp* starts     # of each leaf, in the two arrays below
+    Keyed* cheapest  # for each entry, its least cost and its slot
+    intp* partners   # the sibling that has that cost
+    double* scores   # scratch for each worker
+
+
+cdef void find_partners(void* job, intp task, intp worker) noexcept nogil:
+    cdef Round* round = <Round*>job
+    cdef const Tree* tree = round.tree
+    cdef Node* leaf = round.leaves[task]
+    cdef Keyed* cheapest = round.cheapest + round.starts[task]
+    cdef intp* partners = round.partners + round.starts[task]
+    cdef double* costs = round.scores + worker * tree.scores_stride
+    cdef double* diameters = costs + tree.scores_stride // 2
+    cdef Feature probe
+    cdef intp i, j
+    for i in range(leaf.count):
+        probe = entry_of(tree, leaf, i)
+        score_all(tree, tree.absorption, leaf, probe, i, costs)
+        if tree.max_diameter != INFINITY:
+            score_all(tree, INTRACLUSTER, leaf, probe, i, diameters)
+            for j in range(i):
+                if diameters[j] > tree.max_diameter:
+                    costs[j] = INFINITY
+        cheapest[i], partners[i] = Keyed(INFINITY, i), i
+        for j in range(i):
+            if costs[j] < cheapest[j].key:
+                cheapest[j].key, partners[j] = costs[j], i
+        if i:
+            pad_scores(costs, i)
+            partners[i] = first_minimum(costs, i)
+            cheapest[i].key = costs[partners[i]]
+
+
+cdef intp merge_partners(Round* round, intp task, double limit, intp most) noexcept nogil:
+    """Merge a leaf's pairs that cost at most `limit`, cheapest first. Returns how many."""
+    cdef Tree* tree = round.tree
+    cdef Node* leaf = round.leaves[task]
+    cdef Keyed* cheapest = round.cheapest + round.starts[task]
+    cdef intp* partners = round.partners + round.starts[task]
+    cdef intp* owners = <intp*>tree.scores
+    cdef intp i, a, b, n_candidates = 0, n_merged = 0
+    for i in range(leaf.count):
+        owners[i] = i
+        if cheapest[i].key <= limit:
+            cheapest[n_candidates] = cheapest[i]
+            n_candidates += 1
+    sort_keyed(cheapest, n_candidates)
+    for i in range(n_candidates):
+        a = find_owner(owners, cheapest[i].index)
+        b = find_owner(owners, partners[cheapest[i].index])
+        if leaf.weights[a] < leaf.weights[b]:
+            a, b = b, a
+        # Either may have grown since its cost was found, so `absorb` tests the pair again.
+        if a != b and n_merged < most and absorb_tagged(
+            tree, leaf, a, entry_of(tree, leaf, b), leaf.links[b].tag
+        ):
+            leaf.weights[b], owners[b] = 0, a
+            n_merged += 1
+    close_holes(tree, leaf)
+    tree.n_entries -= n_merged
+    return n_merged
+
+
+cdef intp merge_round(Tree* tree, intp n_wanted, Crew* crew) except -1 nogil:
+    """Merge up to `n_wanted` pairs, and return how many."""
+    cdef Pool pool = Pool(NULL)
+    cdef Round round
+    cdef Node* leaf = tree.first_leaf
+    cdef Keyed* ranked
+    cdef intp i, rank, step, n = 0, n_merged = 0, n_leaves = tree.n_leaves
+    try:
+        round.tree = tree
+        round.leaves = <Node**>take(&pool, n_leaves, sizeof(Node*))
+        round.starts = take_indices(&pool, n_leaves)
+        round.cheapest = <Keyed*>take(&pool, tree.n_entries, sizeof(Keyed))
+        round.partners = take_indices(&pool, tree.n_entries)
+        round.scores = take_doubles(&pool, crew.size * tree.scores_stride)
+        ranked = <Keyed*>take(&pool, tree.n_entries, sizeof(Keyed))
+        for i in range(n_leaves):
+            round.leaves[i], round.starts[i] = leaf, n
+            n += leaf.count
+            leaf = leaf.next
+        run_tasks(
+            crew, find_partners, &round, n_leaves, 4.0 * n * n / n_leaves * (tree.n_features + 8)
+        )
+        n = 0
+        for i in range(tree.n_entries):
+            if round.cheapest[i].key != INFINITY:
+                ranked[n] = Keyed(round.cheapest[i].key, i)
+                n += 1
+        if n == 0:
+            return 0
+        # A pair appears twice. Costs above the median may belong to far entries: leave those.
+        rank = min(2 * n_wanted - 1, (n - 1) // 2)
+        select_nth(ranked, n, rank)
+        # The margin covers rounding, which differs between a search and an absorption.
+        tree.threshold = max(tree.threshold, ranked[rank].key * (1 + 1e-9))
+        step = scatter_step(n_leaves)
+        for i in range(n_leaves):
+            n_merged += merge_partners(
+                &round, i * step % n_leaves, ranked[rank].key, n_wanted - n_merged
+            )
+    finally:
+        drain(&pool)
+    return n_merged
+
+
+cdef bint shrink(Tree* tree, intp fewest, intp most, Crew* crew) except -1 nogil:
+    """Aim for `fewest` subclusters and stop at `most`. False if max_diameter forbids that."""
+    cdef bint freshly_packed = False
+    cdef intp n_merged, packed
+    if tree.outliers != NULL and tree.n_entries > most:
+        sift_outliers(tree)
+    while tree.n_entries > most:
+        n_merged = merge_round(tree, tree.n_entries - fewest, crew)
+        packed = packed_bytes(tree, tree.n_entries)
+        if n_merged == 0 and (freshly_packed or packed > tree.max_bytes):
+            return False
+        # Only siblings merge, so thinned leaves are regrouped to meet their neighbours.
+        freshly_packed = n_merged == 0 or 2 * packed < tree.nbytes
+        if freshly_packed:
+            repack(tree)
+        checkpoint(crew)
+    return True
+
+
+cdef int refuse_budget() except -1 nogil:
+    return refuse(
+        "max_diameter cannot be honoured within the budget set by max_subclusters or "
+        "memory_limit: raise one or the other"
+    )
+
+
+cdef int keep_entry_budget(Tree* tree, Crew* crew) except -1 nogil:
+    cdef intp budget = tree.max_entries
+    if not shrink(tree, max(budget * 7 // 10, 1), max(budget * 17 // 20, 1), crew):
+        if tree.budget_may_grow:
+            tree.max_entries *= 2
+        elif tree.n_entries > budget:
+            refuse_budget()
+    return 0
+
+
+cdef int keep_byte_budget(Tree* tree, Crew* crew) except -1 nogil:
+    """Halve the nodes. The memory limit leaves room for the new ones beside the old."""
+    cdef intp most = packed_capacity(tree, tree.max_bytes // 2)
+    if not shrink(tree, max(most * 9 // 10, 1), most, crew):
+        refuse_budget()
+    if tree.nbytes > tree.max_bytes // 2:
+        repack(tree)
+    return 0
+
+
+cdef inline bint is_degenerate(const Tree* tree) noexcept nogil:
+    """Tiny nodes can split at every level on every row, which costs quadratic time and memory."""
+    return tree.split_factor == INFINITY and tree.n_nodes > 32 * tree.n_entries + 4096
+
+
+cdef inline int insert_feature(
+    Tree* tree, Feature probe, const Row* sparse, Crew* crew
+) except -1 nogil:
+    """Insert a feature and keep the budget."""
+    while place_feature(tree, probe, sparse) == NO_ROOM:
+        keep_byte_budget(tree, crew)
+    if tree.n_entries > tree.max_entries:
+        keep_entry_budget(tree, crew)
+    if is_degenerate(tree):
+        repack(tree)
+        tree.balance_splits = True
+    return 0
+
+
+cdef int insert_row(Tree* tree, const Row* row, Crew* crew) except -1 nogil:
+    cdef double* dense = tree.zeros + tree.n_features
+    if row.weight == 0:
+        return 0
+    if row.indices == NULL:
+        return insert_feature(tree, Feature(row.values, row.weight, 0), NULL, crew)
+    spread_row(row, dense)
+    try:
+        insert_feature(tree, Feature(dense, row.weight, 0), row, crew)
+    finally:
+        clear_row(row, dense)
+    return 0

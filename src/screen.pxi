@@ -1,0 +1,340 @@
+# Many rows against many centres: a register-tiled product, one centre to a lane.
+#
+# A score is |c|² - 2 x·c, the gap less |x|². Both sides are first moved to the centres' own
+# mean and scaled, so that float32 keeps its digits at any offset and magnitude. float32 only
+# screens: `exact_nearest` rechecks in float64 every centre that rounding could have hidden.
+
+ctypedef fused vector:
+    vfloat
+    vdouble
+
+cdef enum:
+    TILE_ROWS = 16  # rows scored in one call
+    QUAD = 4        # rows held in registers, against up to three vectors of centres
+
+cdef double FLOAT_ROUNDING = 2.0 ** -24
+cdef double FLOAT_UNDERFLOW = 1e-30  # covers what denormals lose, in scaled units
+cdef double FLOAT_SAFE_NORM = 1e30   # a row beyond this may have overflowed
+
+# Centres laid out for scoring.
+cdef struct Panel:
+    const double* centers  # the float64 originals, row by row
+    intp n_centers
+    intp n_features
+    intp n_vectors
+    bint sparse            # made for sparse rows, which cannot be moved to an origin
+    double* origin
+    double scale
+    double norm_factor     # multiplies |c|²; below 1, it makes the scores lower bounds
+    void* lanes            # -2c for each feature, then |c|²
+    intp vector_step       # in vectors, between groups of centres
+    intp feature_step      # in vectors, between features
+    double* norms          # sparse only: |c|², unscaled
+
+# One thread's working space.
+cdef struct Tile:
+    void* rows     # dense rows, moved, scaled and narrowed
+    void* scores   # n_vectors for each row
+    double* zeros  # sparse only: a dense row of zeros
+    double norms[TILE_ROWS]
+
+
+cdef int allocate_panel(
+    Panel* panel, Pool* pool, intp capacity, intp n_features, bint sparse, intp n_lanes
+) except -1 nogil:
+    panel.n_features, panel.sparse, panel.norm_factor = n_features, sparse, 1
+    panel.origin = <double*>take_zeroed(pool, n_features, sizeof(double))
+    panel.lanes = take(pool, ceil_div(capacity, n_lanes) * (n_features + 1), sizeof(vfloat))
+    panel.norms = take_doubles(pool, capacity) if sparse else NULL
+    return 0
+
+
+cdef Tile* allocate_tiles(
+    Pool* pool, intp n_tiles, intp capacity, intp n_features, bint sparse, intp n_lanes
+) except NULL nogil:
+    cdef Tile* tiles = <Tile*>take_zeroed(pool, n_tiles, sizeof(Tile))
+    cdef intp i
+    for i in range(n_tiles):
+        tiles[i].scores = take(pool, TILE_ROWS * ceil_div(capacity, n_lanes), sizeof(vfloat))
+        if sparse:
+            tiles[i].zeros = <double*>take_zeroed(pool, n_features, sizeof(double))
+        else:
+            tiles[i].rows = take_zeroed(pool, TILE_ROWS * n_features, sizeof(vfloat) // n_lanes)
+    return tiles
+
+
+cdef inline intp lanes_of(vector* _kind) noexcept nogil:
+    if vector is vfloat:
+        return FLOAT_LANES
+    else:
+        return DOUBLE_LANES
+
+
+cdef inline void put_lane(vector* vectors, intp at, double value) noexcept nogil:
+    if vector is vfloat:
+        (<float*>vectors)[at] = <float>value
+    else:
+        (<double*>vectors)[at] = value
+
+
+cdef inline void splat_lane(vector* out, const vector* vectors, intp at) noexcept nogil:
+    if vector is vfloat:
+        out[0] = splat_f((<const float*>vectors)[at])
+    else:
+        out[0] = splat_d((<const double*>vectors)[at])
+
+
+cdef void pack_center(Panel* panel, vector* lanes, intp index, bint present) noexcept nogil:
+    """Write one centre's lane. An absent centre scores infinity."""
+    cdef intp feature, d = panel.n_features, n_lanes = lanes_of(lanes)
+    cdef intp step = panel.feature_step * n_lanes
+    cdef intp at = index // n_lanes * panel.vector_step * n_lanes + index % n_lanes
+    cdef const double* center = panel.centers + index * d
+    cdef const double* origin = panel.origin
+    cdef double norm = INFINITY, factor = -2 * panel.scale
+    if present:
+        for feature in range(d):
+            put_lane(lanes, at + feature * step, (center[feature] - origin[feature]) * factor)
+        norm = gap(center, origin, d)
+        if panel.sparse:
+            panel.norms[index] = norm
+    put_lane(lanes, at + d * step, norm * panel.scale * panel.scale * panel.norm_factor)
+
+
+cdef void pack_panel(
+    Panel* panel, vector* lanes, const double* centers, const double* weights, intp n_centers
+) noexcept nogil:
+    """Lay out centres. `lanes` is the panel's own, and its type chooses the precision."""
+    cdef intp i, d = panel.n_features, n_lanes = lanes_of(lanes)
+    cdef double widest = 0
+    cdef int exponent = 0
+    panel.centers, panel.n_centers = centers, n_centers
+    panel.n_vectors = ceil_div(n_centers, n_lanes)
+    if panel.sparse:
+        panel.vector_step, panel.feature_step = 1, panel.n_vectors
+    else:
+        panel.vector_step, panel.feature_step = d + 1, 1
+        weighted_mean(panel.origin, centers, weights, n_centers, d)
+    panel.scale = 1
+    if vector is vfloat:
+        for i in range(n_centers):
+            widest = max(widest, gap(centers + i * d, panel.origin, d))
+        frexp(sqrt(widest), &exponent)
+        panel.scale = ldexp(1, 20 - max(exponent, -480))  # room in float32 above and below
+    for i in range(d):
+        memset(lanes + (panel.n_vectors - 1) * panel.vector_step + i * panel.feature_step, 0,
+               sizeof(vector))
+    for i in range(panel.n_vectors * n_lanes):
+        pack_center(panel, lanes, i, i < n_centers)
+
+
+cdef inline double pack_row(
+    const Panel* panel, vector* out, intp at, const double* row, intp d
+) noexcept nogil:
+    """Write a row in the panel's frame, and return its squared norm there."""
+    cdef const double* origin = panel.origin
+    cdef double value, scale = panel.scale, norm = 0
+    cdef vdouble values, scales = splat_d(scale), norms = splat_d(0), others = splat_d(0)
+    cdef intp i
+    if d >= DOUBLE_LANES:
+        for i in range(d // DOUBLE_LANES):
+            values = ((<const vdouble*>row)[i] - (<const vdouble*>origin)[i]) * scales
+            norms, others = others, norms + values * values
+            if vector is vfloat:
+                store_narrowed(<float*>out + at + i * DOUBLE_LANES, values)
+            else:
+                (<vdouble*>(<double*>out + at))[i] = values
+        norm = sum_d(norms + others)
+    for i in range(d - d % DOUBLE_LANES, d):
+        value = (row[i] - origin[i]) * scale
+        norm += value * value
+        put_lane(out, at + i, value)
+    return norm
+
+
+cdef inline void score_quad(
+    const vector* lanes, const vector* rows, intp first, intp d,
+    vector* scores, intp n_vectors, intp width,
+) noexcept nogil:
+    """Four rows against `width` vectors. `width` is a constant, so the loops unroll."""
+    cdef vector sums[QUAD * 3]
+    cdef vector centers[3]
+    cdef vector value
+    cdef intp feature, r, v
+    for v in range(width):
+        for r in range(QUAD):
+            sums[r * 3 + v] = lanes[v * (d + 1) + d]
+    for feature in range(d):
+        for v in range(width):
+            centers[v] = lanes[v * (d + 1) + feature]
+        for r in range(QUAD):
+            splat_lane(&value, rows, (first + r) * d + feature)
+            for v in range(width):
+                sums[r * 3 + v] = sums[r * 3 + v] + value * centers[v]
+    for r in range(QUAD):
+        for v in range(width):
+            scores[(first + r) * n_vectors + v] = sums[r * 3 + v]
+
+
+cdef inline void score_dense(
+    const Panel* panel, vector* scores, Tile* tile, const Row* rows, intp n, intp d
+) noexcept nogil:
+    cdef const vector* lanes = <const vector*>panel.lanes
+    cdef vector* packed = <vector*>tile.rows
+    cdef intp r, width, n_vectors = panel.n_vectors, left = n_vectors
+    for r in range(n):
+        tile.norms[r] = pack_row(panel, packed, r * d, rows[r].values, d)
+    while left:
+        width = 2 if left == 4 else min(left, 3)  # a lone vector would leave the FMA units idle
+        if width == 3:
+            for r in range(0, n, 4):
+                score_quad(lanes, packed, r, d, scores, n_vectors, 3)
+        elif width == 2:
+            for r in range(0, n, 4):
+                score_quad(lanes, packed, r, d, scores, n_vectors, 2)
+        else:
+            for r in range(0, n, 4):
+                score_quad(lanes, packed, r, d, scores, n_vectors, 1)
+        lanes += width * (d + 1)
+        scores += width
+        left -= width
+
+
+cdef void score_sparse(const Panel* panel, vector* scores, const Row* row) noexcept nogil:
+    cdef const vector* lanes = <const vector*>panel.lanes
+    cdef intp i, v, n_vectors = panel.n_vectors
+    cdef vector value, single
+    memcpy(scores, lanes + panel.n_features * n_vectors, n_vectors * sizeof(vector))
+    for i in range(row.n_values):
+        put_lane(&single, 0, row.values[i] * panel.scale)
+        splat_lane(&value, &single, 0)
+        for v in range(n_vectors):
+            scores[v] = scores[v] + value * lanes[row.indices[i] * n_vectors + v]
+
+
+cdef void score_rows(
+    const Panel* panel, vector* scores, Tile* tile, const Row* rows, intp n
+) noexcept nogil:
+    """Score up to TILE_ROWS rows. `scores` is the tile's own, typed like the panel."""
+    cdef intp r
+    if panel.sparse:
+        for r in range(n):
+            score_sparse(panel, scores + r * panel.n_vectors, &rows[r])
+            tile.norms[r] = squared_norm(rows[r].values, rows[r].n_values) * panel.scale ** 2
+    elif panel.n_features == 2:  # at these widths, loop overhead would outweigh the arithmetic
+        score_dense(panel, scores, tile, rows, n, 2)
+    elif panel.n_features == 3:
+        score_dense(panel, scores, tile, rows, n, 3)
+    else:
+        score_dense(panel, scores, tile, rows, n, panel.n_features)
+
+
+cdef inline float least_score(const vfloat* scores, intp n_vectors) noexcept nogil:
+    cdef vfloat least = scores[0]
+    cdef intp v
+    for v in range(1, n_vectors):
+        least = min_f(least, scores[v])
+    return least_f(least)
+
+
+cdef inline uint64_t scores_within(
+    const vfloat* scores, intp n_vectors, intp first, float limit
+) noexcept nogil:
+    """One bit for each of the 64 centres from `first` on whose score is at most `limit`."""
+    cdef vfloat limits = splat_f(limit)
+    cdef uint64_t bits = 0
+    cdef intp v, start = first // FLOAT_LANES
+    for v in range(min(n_vectors - start, 64 // FLOAT_LANES)):
+        bits |= <uint64_t>at_most_f(scores[start + v], limits) << (v * FLOAT_LANES)
+    return bits
+
+
+cdef inline intp likely_nearest(const Panel* panel, const vfloat* scores) noexcept nogil:
+    """The centre with the lowest score: the nearest, unless it is a close call."""
+    cdef float least = least_score(scores, panel.n_vectors)
+    cdef uint64_t bits
+    cdef intp first
+    for first in range(0, panel.n_centers, 64):
+        bits = scores_within(scores, panel.n_vectors, first, least)
+        if bits:
+            return min(first + lowest_bit(bits), panel.n_centers - 1)
+    return 0
+
+
+cdef inline double exact_gap(
+    const Panel* panel, const Tile* tile, const Row* row, intp index, intp d
+) noexcept nogil:
+    cdef const double* center = panel.centers + index * d
+    if panel.sparse:
+        return sparse_separation(EUCLIDEAN, row, center, panel.norms[index], d, tile.zeros)
+    return gap(row.values, center, d)
+
+
+cdef inline double score_error(intp n_values) noexcept nogil:
+    """A score is off by at most this times (|x|² + 2|c|²)."""
+    return (n_values + 6) * FLOAT_ROUNDING
+
+
+cdef inline double exact_nearest(
+    const Panel* panel, const Tile* tile, intp r, Row* row, intp d
+) noexcept nogil:
+    """Set the slot of the tile's row r to its first nearest centre, and return the gap."""
+    cdef intp first, index, nearest = 0, n_vectors = panel.n_vectors
+    cdef const vfloat* scores = <const vfloat*>tile.scores + r * n_vectors
+    cdef double candidate, best = INFINITY, norm = tile.norms[r]
+    cdef double least = least_score(scores, n_vectors)
+    # A centre that could win has |c|² <= 2|x|² + 2 gap, and both its score and the least may err.
+    cdef float limit = <float>(
+        least + 2 * score_error(row.n_values) * (9 * norm + 4 * least) + FLOAT_UNDERFLOW
+    )
+    cdef uint64_t bits
+    for first in range(0, panel.n_centers, 64):
+        bits = scores_within(scores, n_vectors, first, limit)
+        if not norm < FLOAT_SAFE_NORM:
+            bits = ~<uint64_t>0 >> (64 - min(panel.n_centers - first, 64))
+        while bits:
+            index = first + lowest_bit(bits)
+            bits &= bits - 1
+            candidate = exact_gap(panel, tile, row, index, d)
+            if candidate < best:
+                best, nearest = candidate, index
+    row.slot = nearest
+    return best
+
+
+cdef void screen_rows(const Panel* panel, Tile* tile, Row* rows, intp n) noexcept nogil:
+    """Set each row's slot to its likely nearest centre."""
+    cdef vfloat* scores = <vfloat*>tile.scores
+    cdef intp r, count
+    while n > 0:
+        count = min(n, TILE_ROWS)
+        score_rows(panel, scores, tile, rows, count)
+        for r in range(count):
+            rows[r].slot = likely_nearest(panel, scores + r * panel.n_vectors)
+        rows += count
+        n -= count
+
+
+cdef void match_rows(
+    const Panel* panel, Tile* tile, Row* rows, intp n, double* gaps
+) noexcept nogil:
+    """Set each row's slot to its exact nearest centre, and write the gap to it."""
+    cdef intp r, count
+    while n > 0:
+        count = min(n, TILE_ROWS)
+        score_rows(panel, <vfloat*>tile.scores, tile, rows, count)
+        for r in range(count):
+            gaps[r] = exact_nearest(panel, tile, r, &rows[r], panel.n_features)
+        rows += count
+        gaps += count
+        n -= count
+
+
+cdef void count_slots(const Row* rows, intp n, intp* starts, intp n_slots) noexcept nogil:
+    """Where each slot's rows start once they are sorted by slot."""
+    cdef intp i, total = 0
+    memset(starts, 0, n_slots * sizeof(intp))
+    for i in range(n):
+        starts[rows[i].slot] += 1
+    for i in range(n_slots):
+        starts[i], total = total, total + starts[i]

@@ -1,0 +1,75 @@
+# Ordering indices by a key. Equal keys fall back on the index, so every order is reproducible.
+
+cdef struct Keyed:
+    double key
+    intp index
+
+
+cdef inline bint precedes(Keyed a, Keyed b) noexcept nogil:
+    return a.key < b.key or (a.key == b.key and a.index < b.index)
+
+
+cdef inline uint64_t scramble(uint64_t bits) noexcept nogil:
+    """A bijection in which every input bit reaches every output bit."""
+    bits = (bits ^ (bits >> 32)) * 0x9E3779B97F4A7C15ULL
+    bits = (bits ^ (bits >> 29)) * 0xD6E8FEB86659FD93ULL
+    return bits ^ (bits >> 32)
+
+
+cdef intp partition(Keyed* items, intp n) noexcept nogil:
+    """Put some item in its sorted place, lesser ones before it, and return that place."""
+    cdef intp i, place = 0, chosen = scramble(n) % n
+    cdef Keyed item, pivot = items[chosen]
+    items[chosen] = items[n - 1]
+    for i in range(n - 1):
+        item = items[i]
+        items[i] = items[place]
+        items[place] = item
+        place += precedes(item, pivot)
+    items[n - 1] = items[place]
+    items[place] = pivot
+    return place
+
+
+cdef void select_nth(Keyed* items, intp n, intp nth) noexcept nogil:
+    """Put the nth item in its sorted place, with the lesser ones before it."""
+    cdef intp place
+    while n > 1:
+        place = partition(items, n)
+        if place == nth:
+            return
+        if place > nth:
+            n = place
+        else:
+            items += place + 1
+            n -= place + 1
+            nth -= place + 1
+
+
+cdef void sort_keyed(Keyed* items, intp n) noexcept nogil:
+    cdef intp place
+    while n > 1:
+        place = partition(items, n)
+        sort_keyed(items, place)
+        items += place + 1
+        n -= place + 1
+
+
+cdef intp scatter_step(intp n) noexcept nogil:
+    """A step near n / golden ratio that visits all n places, each far from the earlier ones."""
+    cdef intp a, b, step = max(<intp>(n * 0.6180339887), 1)
+    while True:
+        a, b = step, n
+        while b:
+            a, b = b, a % b
+        if a == 1:
+            return step
+        step += 1
+
+
+cdef inline intp find_owner(intp* owners, intp item) noexcept nogil:
+    """The root of `item` in a union-find forest, halving the path on the way."""
+    while owners[item] != item:
+        owners[item] = owners[owners[item]]
+        item = owners[item]
+    return item

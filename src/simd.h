@@ -1,0 +1,97 @@
+/* Vector types and the few operations that C's operators do not cover.
+   The build sets VECTOR_BYTES; compilers without vector types get one lane. */
+#include <math.h>
+#include <stdint.h>
+
+#if defined(__GNUC__) && VECTOR_BYTES > 0
+#define VECTOR(type, bytes) \
+    type __attribute__((vector_size(bytes), aligned(sizeof(type)), may_alias))
+typedef VECTOR(float, VECTOR_BYTES) vfloat;
+typedef VECTOR(double, VECTOR_BYTES) vdouble;
+typedef VECTOR(float, VECTOR_BYTES / 2) vnarrow;
+#define LANE(v, i) (v)[i]
+#define store_narrowed(out, v) (*(vnarrow *)(out) = __builtin_convertvector(v, vnarrow))
+#define lowest_bit(bits) __builtin_ctzll(bits)
+#define prefetch(address) __builtin_prefetch(address)
+#else
+typedef float vfloat;
+typedef double vdouble;
+#define LANE(v, i) (v)
+#define store_narrowed(out, v) (*(out) = (float)(v))
+static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)) i++; return i; }
+#define prefetch(address) ((void)0)
+#endif
+
+#define FLOAT_LANES ((int)(sizeof(vfloat) / sizeof(float)))
+#define DOUBLE_LANES ((int)(sizeof(vdouble) / sizeof(double)))
+#define splat_f(x) ((float)(x) - (vfloat){0})
+#define splat_d(x) ((double)(x) - (vdouble){0})
+
+#if VECTOR_BYTES == 64 && defined(__AVX512F__)
+#include <immintrin.h>
+#define min_f _mm512_min_ps
+#define min_d _mm512_min_pd
+#define abs_d _mm512_abs_pd
+#define sqrt_d _mm512_sqrt_pd
+#define at_most_f(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ)
+#define at_most_d(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ)
+#define least_f _mm512_reduce_min_ps
+#define least_d _mm512_reduce_min_pd
+#define sum_d _mm512_reduce_add_pd
+#define relax() _mm_pause()
+
+#elif VECTOR_BYTES == 32 && defined(__AVX2__)
+#include <immintrin.h>
+#define min_f _mm256_min_ps
+#define min_d _mm256_min_pd
+#define abs_d(v) _mm256_andnot_pd(_mm256_set1_pd(-0.0), v)
+#define sqrt_d _mm256_sqrt_pd
+#define at_most_f(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ))
+#define at_most_d(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ))
+static inline float least_f(vfloat v) {
+    __m128 half = _mm_min_ps(_mm256_castps256_ps128(v), _mm256_extractf128_ps(v, 1));
+    half = _mm_min_ps(half, _mm_movehl_ps(half, half));
+    return _mm_cvtss_f32(_mm_min_ss(half, _mm_movehdup_ps(half)));
+}
+static inline double least_d(vdouble v) {
+    __m128d half = _mm_min_pd(_mm256_castpd256_pd128(v), _mm256_extractf128_pd(v, 1));
+    return _mm_cvtsd_f64(_mm_min_sd(half, _mm_unpackhi_pd(half, half)));
+}
+static inline double sum_d(vdouble v) {
+    __m128d half = _mm256_castpd256_pd128(v) + _mm256_extractf128_pd(v, 1);
+    return half[0] + half[1];
+}
+#define relax() _mm_pause()
+
+#else /* Any other width or processor: lane by lane, for the compiler to vectorise. */
+#define EACH(lanes) for (int i = 0; i < lanes; i++)
+#define LESSER(a, b) ((a) < (b) ? (a) : (b))
+static inline vdouble abs_d(vdouble v) { EACH(DOUBLE_LANES) LANE(v, i) = fabs(LANE(v, i)); return v; }
+static inline vdouble sqrt_d(vdouble v) { EACH(DOUBLE_LANES) LANE(v, i) = sqrt(LANE(v, i)); return v; }
+static inline double sum_d(vdouble v) { double s = 0; EACH(DOUBLE_LANES) s += LANE(v, i); return s; }
+#define DEFINE_ORDERING(suffix, vector, scalar, lanes) \
+    static inline vector min_##suffix(vector a, vector b) { \
+        EACH(lanes) LANE(a, i) = LESSER(LANE(a, i), LANE(b, i)); \
+        return a; \
+    } \
+    static inline scalar least_##suffix(vector v) { \
+        scalar least = LANE(v, 0); \
+        EACH(lanes) least = LESSER(LANE(v, i), least); \
+        return least; \
+    } \
+    static inline unsigned at_most_##suffix(vector a, vector b) { \
+        unsigned bits = 0; \
+        EACH(lanes) bits |= (unsigned)(LANE(a, i) <= LANE(b, i)) << i; \
+        return bits; \
+    }
+DEFINE_ORDERING(f, vfloat, float, FLOAT_LANES)
+DEFINE_ORDERING(d, vdouble, double, DOUBLE_LANES)
+#define relax() ((void)0)
+#if VECTOR_BYTES == 16 && defined(__SSE2__)
+#include <emmintrin.h>
+#define min_f _mm_min_ps
+#define min_d _mm_min_pd
+#define at_most_f(a, b) _mm_movemask_ps(_mm_cmple_ps(a, b))
+#define at_most_d(a, b) _mm_movemask_pd(_mm_cmple_pd(a, b))
+#endif
+#endif

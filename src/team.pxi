@@ -1,0 +1,189 @@
+# Threads that last for one call, so that none is alive across a fork.
+# Tasks never depend on the number of threads, and so neither do results.
+
+cdef extern from "pythread.h" nogil:
+    ctypedef void* PyThread_type_lock
+    PyThread_type_lock PyThread_allocate_lock()
+    void PyThread_free_lock(PyThread_type_lock)
+    int PyThread_acquire_lock(PyThread_type_lock, int wait)
+    void PyThread_release_lock(PyThread_type_lock)
+    unsigned long PyThread_start_new_thread(void (*)(void*) noexcept nogil, void*)
+    unsigned long PyThread_get_thread_ident()
+
+cdef extern from "<time.h>" nogil:
+    struct timespec:
+        long tv_sec
+        long tv_nsec
+    int TIME_UTC
+    int timespec_get(timespec*, int)
+
+cdef enum:
+    MAX_THREADS = 256
+    SPINS = 10000            # tries before a waiting thread sleeps: some 0.2 ms
+    WORK_TO_SHARE = 600000   # multiply-adds below which waking a thread is a loss
+
+cdef double SECONDS_BETWEEN_CHECKPOINTS = 0.05
+
+ctypedef void (*Task)(void* job, intp task, intp worker) noexcept nogil
+
+cdef struct Helper:
+    Crew* crew
+    intp worker
+    PyThread_type_lock start  # released to set the helper going
+    PyThread_type_lock done   # released by the helper when no task is left
+
+cdef struct Crew:
+    intp size                 # threads allowed, the caller's included
+    intp n_helpers            # threads started so far
+    Helper helpers[MAX_THREADS]
+    PyThread_type_lock claim  # guards next_task
+    Task task                 # NULL tells the helpers to end
+    void* job
+    intp n_tasks
+    intp next_task
+    void* team                # the Team to call at checkpoints; NULL never takes the GIL
+    double last_checkpoint
+    int64_t rows_done
+
+
+cdef double seconds_now() noexcept nogil:
+    cdef timespec now
+    timespec_get(&now, TIME_UTC)
+    return now.tv_sec + 1e-9 * now.tv_nsec
+
+
+cdef void acquire_eagerly(PyThread_type_lock lock) noexcept nogil:
+    cdef int _spin
+    for _spin in range(SPINS):
+        if PyThread_acquire_lock(lock, 0):
+            return
+        relax()
+    PyThread_acquire_lock(lock, 1)
+
+
+cdef void work_off_tasks(Crew* crew, intp worker) noexcept nogil:
+    cdef intp task
+    while True:
+        acquire_eagerly(crew.claim)
+        task = crew.next_task
+        crew.next_task += 1
+        PyThread_release_lock(crew.claim)
+        if task >= crew.n_tasks:
+            return
+        crew.task(crew.job, task, worker)
+
+
+cdef void serve(void* argument) noexcept nogil:
+    cdef Helper* helper = <Helper*>argument
+    cdef bint wanted = True
+    while wanted:
+        acquire_eagerly(helper.start)
+        wanted = helper.crew.task != NULL
+        if wanted:
+            work_off_tasks(helper.crew, helper.worker)
+        PyThread_release_lock(helper.done)
+
+
+cdef void free_locks(Helper* helper) noexcept nogil:
+    if helper.start != NULL:
+        PyThread_free_lock(helper.start)
+    if helper.done != NULL:
+        PyThread_free_lock(helper.done)
+
+
+cdef bint hire(Crew* crew) noexcept nogil:
+    """Start one more helper. Where the system has none to give, the others do its share."""
+    cdef Helper* helper = &crew.helpers[crew.n_helpers]
+    helper[0] = Helper(crew, crew.n_helpers + 1, PyThread_allocate_lock(), PyThread_allocate_lock())
+    if helper.start != NULL and helper.done != NULL:
+        PyThread_acquire_lock(helper.start, 1)
+        PyThread_acquire_lock(helper.done, 1)
+        if PyThread_start_new_thread(serve, helper) != <unsigned long>-1:
+            crew.n_helpers += 1
+            return True
+    free_locks(helper)
+    return False
+
+
+cdef void dismiss(Crew* crew) noexcept nogil:
+    cdef intp i
+    crew.task = NULL
+    for i in range(crew.n_helpers):
+        PyThread_release_lock(crew.helpers[i].start)
+    for i in range(crew.n_helpers):
+        acquire_eagerly(crew.helpers[i].done)
+        free_locks(&crew.helpers[i])
+    crew.n_helpers = 0
+
+
+cdef void run_tasks(Crew* crew, Task task, void* job, intp n_tasks, double work) noexcept nogil:
+    """Run every task and wait for them. `work` is a rough count of their multiply-adds."""
+    cdef intp i, n_helpers = <intp>min(min(crew.size, n_tasks) - 1, work / WORK_TO_SHARE)
+    if n_helpers <= 0:
+        for i in range(n_tasks):
+            task(job, i, 0)
+        return
+    while crew.n_helpers < n_helpers and hire(crew):
+        pass
+    n_helpers = min(n_helpers, crew.n_helpers)
+    crew.task, crew.job, crew.n_tasks, crew.next_task = task, job, n_tasks, 0
+    for i in range(n_helpers):
+        PyThread_release_lock(crew.helpers[i].start)
+    work_off_tasks(crew, 0)
+    for i in range(n_helpers):
+        # A helper that has not woken yet is called off instead of awaited.
+        if not PyThread_acquire_lock(crew.helpers[i].start, 0):
+            acquire_eagerly(crew.helpers[i].done)
+
+
+cdef int visit_python(Crew* crew) except -1 with gil:
+    PyErr_CheckSignals()
+    (<Team>crew.team).report()
+    crew.last_checkpoint = seconds_now()
+    return 0
+
+
+cdef int checkpoint(Crew* crew) except -1 nogil:
+    """Now and then, let Ctrl-C and progress through. Call it only where stopping is safe."""
+    if crew.team == NULL:
+        return 0
+    if fabs(seconds_now() - crew.last_checkpoint) > SECONDS_BETWEEN_CHECKPOINTS:
+        visit_python(crew)
+    return 0
+
+
+cdef void work_alone(Crew* crew) noexcept nogil:
+    crew.size, crew.n_helpers, crew.team, crew.rows_done = 1, 0, NULL, 0
+
+
+@cython.final
+cdef class Team:
+    """The threads of one call, as a context manager. `on_rows` is told of rows newly done."""
+
+    cdef Crew crew
+    cdef public object on_rows
+
+    def __cinit__(self, intp n_threads):
+        work_alone(&self.crew)
+        self.crew.claim = PyThread_allocate_lock()
+        if self.crew.claim == NULL:
+            out_of_memory()
+        self.crew.size = clamp(n_threads, 1, MAX_THREADS)
+        self.crew.team = <void*>self
+        self.crew.last_checkpoint = seconds_now()
+
+    def __dealloc__(self):
+        dismiss(&self.crew)
+        if self.crew.claim != NULL:
+            PyThread_free_lock(self.crew.claim)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        dismiss(&self.crew)
+
+    cpdef report(self):
+        n_rows, self.crew.rows_done = self.crew.rows_done, 0
+        if n_rows and self.on_rows is not None:
+            self.on_rows(n_rows)

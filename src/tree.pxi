@@ -1,0 +1,255 @@
+# The tree as a Python object, under a lock.
+
+cdef extern from "Python.h":
+    intp PY_SSIZE_T_MAX
+    void PyErr_Clear()
+    int try_get_buffer "PyObject_GetBuffer"(object, Py_buffer*, int)
+
+cdef struct Guarded:
+    Tree tree
+    PyThread_type_lock lock
+    unsigned long holder  # the thread that holds the lock, or 0
+
+
+cdef int refuse_reentry() except -1 with gil:
+    raise RuntimeError("the tree is in the middle of a call, and cannot be used from within it")
+
+
+cdef int lock_tree(Guarded* guarded) except -1 nogil:
+    if guarded.holder == PyThread_get_thread_ident():
+        refuse_reentry()  # from a progress callback or a signal handler
+    PyThread_acquire_lock(guarded.lock, 1)
+    guarded.holder = PyThread_get_thread_ident()
+    return 0
+
+
+cdef void unlock_tree(Guarded* guarded) noexcept nogil:
+    guarded.holder = 0
+    PyThread_release_lock(guarded.lock)
+
+
+cdef int plant_guarded(Guarded* guarded, intp outlier_capacity) except -1 nogil:
+    guarded.tree.max_bytes = PY_SSIZE_T_MAX
+    guarded.lock = PyThread_allocate_lock()
+    if guarded.lock == NULL:
+        out_of_memory()
+    return plant(&guarded.tree, outlier_capacity)
+
+
+cdef void release_guarded(Guarded* guarded) noexcept nogil:
+    uproot(&guarded.tree)
+    if guarded.lock != NULL:
+        PyThread_free_lock(guarded.lock)
+
+
+cdef int clear_tree(Tree* tree) except -1 nogil:
+    cdef Node* root = new_node(tree, True)
+    if root == NULL:
+        out_of_memory()
+    free_subtree(tree, tree.root)
+    tree.root = tree.first_leaf = root
+    tree.height, tree.n_entries, tree.n_rows = 1, 0, 0
+    return 0
+
+
+cdef int insert_checked(Tree* tree, Source* source, Crew* crew) except -1 nogil:
+    """Insert rows, all of them or, if one is bad, none."""
+    cdef Tree before = tree[0]
+    cdef bint inserted = False
+    if tree.n_rows or tree.n_entries or tree.outliers != NULL:
+        check_values(source, crew)
+        return insert_source(tree, source, crew)
+    # An empty tree is easy to put back, which saves a pass over the rows.
+    try:
+        insert_source(tree, source, crew)
+        inserted = True
+    finally:
+        if not inserted:
+            tree.threshold, tree.max_entries = before.threshold, before.max_entries
+            tree.balance_splits = False
+            clear_tree(tree)
+    return 0
+
+
+@cython.final
+cdef class CoreTree:
+    """A CF-tree in scaled units. Thresholds and diameters are squared; 0 budgets mean none."""
+
+    cdef Guarded guarded
+    cdef Tree* tree
+
+    def __cinit__(
+        self, *, intp n_features, intp branching_factor, intp leaf_capacity,
+        Measure distance, Measure absorption, double threshold, bint by_blocks,
+        intp max_entries, bint budget_may_grow, intp memory_limit, double max_diameter,
+        double split_factor, bint merge_refinement, intp outlier_capacity,
+    ):
+        cdef Tree* tree = &self.guarded.tree
+        self.tree = tree
+        tree.n_features = n_features
+        tree.branching_factor, tree.leaf_capacity = branching_factor, leaf_capacity
+        tree.distance, tree.absorption = distance, absorption
+        tree.threshold, tree.by_blocks = threshold, by_blocks
+        tree.max_entries, tree.budget_may_grow = max_entries or PY_SSIZE_T_MAX, budget_may_grow
+        tree.max_diameter, tree.split_factor = max_diameter, split_factor
+        tree.merge_refinement = merge_refinement
+        plant_guarded(&self.guarded, outlier_capacity)
+        if memory_limit:
+            # A third is held back for repacking, when new nodes stand beside the old.
+            tree.max_bytes = max(memory_limit - self.outlier_bytes(), 0) // 3 * 2
+
+    def __dealloc__(self):
+        release_guarded(&self.guarded)
+
+    def __enter__(self):
+        with nogil:
+            lock_tree(&self.guarded)
+
+    def __exit__(self, *_):
+        unlock_tree(&self.guarded)
+
+    cdef intp outlier_bytes(self) noexcept:
+        if self.tree.outliers == NULL:
+            return 0
+        return node_bytes(self.tree.outliers.capacity, self.tree.n_features)
+
+    def facts(self):
+        """The tree's size, and the numbers that change as it grows."""
+        cdef Tree* tree = self.tree
+        with self:
+            return {
+                "n_entries": tree.n_entries,
+                "height": tree.height,
+                "nbytes": tree.nbytes + self.outlier_bytes(),
+                "weight": weight_of(tree.root),
+                "outlier_weight": weight_of(tree.outliers) + tree.dropped_weight,
+                "threshold": tree.threshold,
+                "max_entries": tree.max_entries,
+                "n_rows": tree.n_rows,
+            }
+
+    def assured_entries(self):
+        """How many subclusters the memory limit leaves room for, at the least."""
+        return packed_capacity(self.tree, min(self.tree.max_bytes // 2, 2 ** 48)) * 9 // 10
+
+    def insert(self, Rows rows not None, bint scattered, Team team not None):
+        cdef Source source = rows.source
+        if source.n_features != self.tree.n_features:
+            raise ValueError("the rows and the tree differ in width")
+        if scattered:
+            scatter_order(&source)
+        with self, nogil:
+            insert_checked(self.tree, &source, &team.crew)
+        rows.source.checked = True
+
+    def insert_plain_row(self, row):
+        """Insert one good float64 row as it stands. False leaves anything else to `insert`."""
+        cdef intp d = self.tree.n_features
+        cdef Py_buffer view
+        cdef Crew crew
+        if try_get_buffer(row, &view, PyBUF_FORMAT | PyBUF_STRIDES) < 0:
+            PyErr_Clear()
+            return False
+        try:
+            if not (
+                1 <= view.ndim <= 2 and view.shape[view.ndim - 1] == d
+                and view.len == d * sizeof(double) and strcmp(view.format, "d") == 0
+                and view.strides[view.ndim - 1] == sizeof(double)
+                and all_good(<const double*>view.buf, d)
+                and PyThread_acquire_lock(self.guarded.lock, 0)
+            ):
+                return False
+            try:
+                work_alone(&crew)
+                insert_feature(self.tree, Feature(<const double*>view.buf, 1, 0), NULL, &crew)
+                self.tree.n_rows += 1
+            finally:
+                unlock_tree(&self.guarded)
+        finally:
+            PyBuffer_Release(&view)
+        return True
+
+    def insert_features(self, centers, weights, sse, bint scattered, Team team not None):
+        cdef Features features = features_of(centers, weights, sse)
+        if centers.shape[1] != self.tree.n_features:
+            raise ValueError("the features and the tree differ in width")
+        with self, nogil:
+            insert_features(self.tree, features, scattered, &team.crew)
+
+    def take_outliers(self, centers, weights, sse, double dropped_weight):
+        """Add another tree's outliers to this one's."""
+        cdef Features features = features_of(centers, weights, sse)
+        cdef intp i, d = self.tree.n_features
+        cdef Link link
+        link.tag = -1
+        with self:
+            self.tree.dropped_weight += dropped_weight
+            make_room_for_outliers(self.tree, features.count)
+            for i in range(features.count):
+                set_aside(
+                    self.tree,
+                    Feature(features.centers + i * d, features.weights[i], features.sse[i]), link,
+                )
+
+    def reabsorb_outliers(self):
+        with self, nogil:
+            reabsorb_outliers(self.tree)
+
+    def condense(self, intp most, Team team not None):
+        """Whether max_diameter let `most` be reached, and each old subcluster's new index."""
+        cdef intp[::1] members
+        cdef bint reached = False
+        with self:
+            members = np.empty(self.tree.n_entries + 1, np.intp)
+            with nogil:
+                reached = condense(self.tree, most, &members[0], &team.crew)
+        return reached, members.base[:members.shape[0] - 1]
+
+    def leaves(self):
+        """The subclusters in chain order, as (centers, weights, sse)."""
+        with self:
+            centers, weights, sse = empty_features(self.tree.n_entries, self.tree.n_features)
+            export_leaves(self.tree, features_of(centers, weights, sse))
+        return centers, weights, sse
+
+    def state(self):
+        """All that `restore` needs to carry on bit for bit, as arrays."""
+        cdef Tree* tree = self.tree
+        with self:
+            state = export_structure(tree)
+            state["reals"] = np.array([tree.threshold, tree.dropped_weight])
+            state["integers"] = np.array(
+                [tree.n_rows, tree.max_entries, tree.balance_splits], np.int64
+            )
+        return state
+
+    def restore(self, state):
+        """Fill a new tree from `state`. Only its shape is checked: see `fault` for the values."""
+        cdef Tree* tree = self.tree
+        centers, weights, sse = state["centers"], state["weights"], state["sse"]
+        cdef Features features = features_of(centers, weights, sse)
+        threshold, dropped_weight = state["reals"].tolist()
+        n_rows, max_entries, balance_splits = state["integers"].tolist()
+        if centers.shape[1] != tree.n_features:
+            raise ValueError("the entries and the tree differ in width")
+        if not (threshold >= 0 and 0 <= dropped_weight < INFINITY and 0 <= n_rows < 2 ** 62):
+            raise ValueError("the threshold or a count is out of range")
+        if not (max_entries == tree.max_entries or tree.budget_may_grow and 0 < max_entries < 2 ** 40):
+            raise ValueError("the budget is out of range")
+        with self:
+            import_structure(tree, state["counts"], state["chain"], features)
+            tree.threshold, tree.dropped_weight = threshold, dropped_weight
+            tree.n_rows, tree.max_entries, tree.balance_splits = n_rows, max_entries, balance_splits
+
+    def fault(self):
+        """The first broken invariant, or None."""
+        cdef double[::1] center = np.empty(self.tree.n_features)
+        cdef const char* fault
+        with self, nogil:
+            fault = fault_in_tree(self.tree, &center[0])
+        return None if fault == NULL else fault.decode()
+
+
+def node_size(intp capacity, intp n_features):
+    """The bytes in a node of this capacity."""
+    return node_bytes(capacity, n_features)
