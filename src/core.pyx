@@ -29,6 +29,8 @@ include "dtypes.pxi"
 include "reader.pxi"
 include "rows.pxi"
 include "screen.pxi"
+include "lanes.pxi"
+include "match.pxi"
 
 # Phases 1 and 2: the CF-tree
 include "node.pxi"

@@ -6,6 +6,7 @@
 cdef enum:
     FEWEST_TO_GROUP = 256
     MAX_GROUPS = 1024
+    GLIMPSE_FEATURES = 16
 
 cdef double ROUNDING_SLACK = 1e-9  # every bound is loosened by this share
 
@@ -21,6 +22,8 @@ cdef struct Index:
     Panel top
     Group* groups
     double* spans   # the distance between each two pivots
+    Panel glimpse   # wide centres, cut down to their first features
+    double* clear   # for each centre, the gap within which it is surely the nearest; or NULL
 
 # A row's search so far.
 cdef struct Lead:
@@ -37,18 +40,19 @@ cdef struct Searcher:
     double* picked_gaps
     Lead* leads
     intp* ends
+    intp glimpses_to_skip
 
 
 cdef Searcher* allocate_searchers(
     Pool* pool, const Index* index, intp n_searchers, intp n_rows
 ) except NULL nogil:
-    cdef Searcher* searchers = <Searcher*>take(pool, n_searchers, sizeof(Searcher))
+    cdef Searcher* searchers = <Searcher*>take_zeroed(pool, n_searchers, sizeof(Searcher))
     cdef intp i
     for i in range(n_searchers):
         searchers[i].tile = allocate_tiles(
             pool, 1, index.widest, index.n_features, index.top.sparse, FLOAT_LANES
         )
-        if index.n_groups:
+        if index.n_groups or index.clear != NULL:
             searchers[i].picked = <Row*>take(pool, n_rows, sizeof(Row))
             searchers[i].picked_leads = take_indices(pool, n_rows)
             searchers[i].picked_gaps = take_doubles(pool, n_rows)
@@ -110,13 +114,35 @@ cdef void search_from(
                 widest_reach = max(widest_reach, searcher.leads[i].reach)
 
 
+cdef void search_by_glimpse(
+    const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
+) noexcept nogil:
+    """Guess from a few features, and search in full only where the guess cannot be proved."""
+    cdef intp i, row, n_picked = 0, d = index.n_features
+    screen_rows(&index.glimpse, searcher.tile, rows, n)
+    for i in range(n):
+        gaps[i] = gap(rows[i].values, index.top.centers + rows[i].slot * d, d)
+        searcher.picked[n_picked], searcher.picked_leads[n_picked] = rows[i], i
+        n_picked += not gaps[i] < index.clear[rows[i].slot]
+    match_rows(&index.top, searcher.tile, searcher.picked, n_picked, searcher.picked_gaps)
+    for i in range(n_picked):
+        row = searcher.picked_leads[i]
+        rows[row].slot, gaps[row] = searcher.picked[i].slot, searcher.picked_gaps[i]
+    if 2 * n_picked > n:  # the clusters overlap, so guessing does not pay
+        searcher.glimpses_to_skip = 64
+
+
 cdef void search_rows(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
 ) noexcept nogil:
     """Set each row's slot to its first nearest centre, and write the gap to it."""
     cdef intp i, home, start = 0
     cdef intp* ends = searcher.ends
+    if index.clear != NULL and searcher.glimpses_to_skip == 0:
+        search_by_glimpse(index, searcher, rows, n, gaps)
+        return
     if index.n_groups == 0:
+        searcher.glimpses_to_skip -= 1
         match_rows(&index.top, searcher.tile, rows, n, gaps)
         return
     screen_rows(&index.top, searcher.tile, rows, n)
@@ -245,22 +271,40 @@ cdef int make_panel(
     return 0
 
 
-cdef inline intp count_groups(intp n_centers, int64_t n_rows, bint sparse) noexcept nogil:
-    """0 unless the rows to come will repay the grouping."""
-    cdef intp n_groups = min(<intp>(1.5 * sqrt(n_centers)), MAX_GROUPS)
-    return 0 if sparse or n_centers < FEWEST_TO_GROUP or n_rows < 16 * n_groups else n_groups
+cdef int prepare_glimpse(Index* index, Pool* pool) except -1 nogil:
+    cdef const double* centers = index.top.centers
+    cdef intp i, j, n = index.top.n_centers, d = index.n_features
+    cdef double* cut = take_doubles(pool, n * GLIMPSE_FEATURES)
+    cdef double halfway
+    index.clear = take_doubles(pool, n)
+    for i in range(n):
+        copy_values(cut + i * GLIMPSE_FEATURES, centers + i * d, GLIMPSE_FEATURES)
+        index.clear[i] = INFINITY
+        for j in range(i):
+            halfway = gap(centers + i * d, centers + j * d, d) / 4 * (1 - ROUNDING_SLACK)
+            index.clear[i], index.clear[j] = min(index.clear[i], halfway), min(index.clear[j], halfway)
+    return make_panel(&index.glimpse, pool, cut, n, GLIMPSE_FEATURES, False)
+
+
+cdef inline bint repays_pruning(intp n_centers, int64_t n_rows) noexcept nogil:
+    if n_centers < FEWEST_TO_GROUP:
+        return n_rows >= 64 * n_centers
+    return n_rows >= 24 * sqrt(n_centers)
 
 
 cdef int build_index(
-    Index* index, Pool* pool, const double* centers, intp n, intp d, intp n_groups, bint sparse,
+    Index* index, Pool* pool, const double* centers, intp n, intp d, bint prune, bint sparse,
     Crew* crew,
 ) except -1 nogil:
     """The index lives in `pool`, and reads `centers` for as long as it is used."""
-    cdef const double* top = centers
-    if n_groups:
-        top = choose_pivots(pool, centers, n, d, n_groups)
-    index.n_features, index.n_groups, index.widest = d, 0, n_groups or n
-    make_panel(&index.top, pool, top, index.widest, d, sparse)
-    if n_groups:
-        group_centers(index, pool, centers, n, crew)
+    index.n_features, index.n_groups, index.widest, index.clear = d, 0, n, NULL
+    if prune and not sparse and n >= FEWEST_TO_GROUP:
+        index.widest = min(<intp>(1.5 * sqrt(n)), MAX_GROUPS)
+        make_panel(
+            &index.top, pool, choose_pivots(pool, centers, n, d, index.widest), index.widest, d, False
+        )
+        return group_centers(index, pool, centers, n, crew)
+    make_panel(&index.top, pool, centers, n, d, sparse)
+    if prune and not sparse and d >= 3 * GLIMPSE_FEATURES:
+        prepare_glimpse(index, pool)
     return 0

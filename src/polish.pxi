@@ -28,7 +28,7 @@ cdef double assign_points(Polish* polish) except -1 nogil:
     cdef const Row* point
     try:
         build_index(
-            &index, &pool, polish.centers, k, d, count_groups(k, polish.n_points // 4, False),
+            &index, &pool, polish.centers, k, d, repays_pruning(k, polish.n_points // 4),
             False, polish.crew,
         )
         match_all(&index, polish.points, polish.n_points, polish.gaps, polish.crew)
@@ -198,7 +198,7 @@ cdef int search_centers(
                 failures += 1
             least = min(least, error)
     copy_values(polish.centers, best, k * d)
-    lloyd(polish, 0, inner_sse)
+    lloyd(polish, 1e-7, inner_sse)
     return 0
 
 

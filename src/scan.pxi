@@ -192,17 +192,17 @@ cdef class Centers:
     cdef BuiltIndex index_for(self, Rows rows, Team team):
         cdef intp n = self.points.shape[0], d = self.points.shape[1]
         cdef bint sparse = rows.source.sparse
-        cdef intp n_groups = count_groups(n, rows.source.n_rows, sparse)
+        cdef bint prune = repays_pruning(n, rows.source.n_rows)
         if rows.source.n_features != d:
             raise ValueError("the rows and the centres differ in width")
-        cdef BuiltIndex built = self.indexes.get((sparse, n_groups))
+        cdef BuiltIndex built = self.indexes.get((sparse, prune))
         if built is None:
             built = BuiltIndex()
             with nogil:
                 build_index(
-                    &built.index, &built.pool, &self.points[0, 0], n, d, n_groups, sparse, &team.crew
+                    &built.index, &built.pool, &self.points[0, 0], n, d, prune, sparse, &team.crew
                 )
-            self.indexes[sparse, n_groups] = built
+            self.indexes[sparse, prune] = built
         return built
 
     def scan(

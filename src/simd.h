@@ -13,6 +13,25 @@ typedef VECTOR(float, VECTOR_BYTES / 2) vnarrow;
 #define store_narrowed(out, v) (*(vnarrow *)(out) = __builtin_convertvector(v, vnarrow))
 #define lowest_bit(bits) __builtin_ctzll(bits)
 #define prefetch(address) __builtin_prefetch(address)
+typedef VECTOR(int32_t, VECTOR_BYTES) vint;
+#define replace_bits(v, kept, bits) ((vfloat)(((vint)(v) & (int32_t)(kept)) | (int32_t)(bits)))
+#define SQUARE_SIDE 4
+static inline void transpose_square(float *out, intptr_t out_step, const float *in, intptr_t step) {
+    typedef VECTOR(float, 16) four;
+#if defined(__clang__)
+#define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#else
+#define PICK(a, b, ...) __builtin_shuffle(a, b, (VECTOR(int32_t, 16)){__VA_ARGS__})
+#endif
+    four a = *(four *)in, b = *(four *)(in + step);
+    four c = *(four *)(in + 2 * step), d = *(four *)(in + 3 * step);
+    four ab0 = PICK(a, b, 0, 4, 1, 5), ab1 = PICK(a, b, 2, 6, 3, 7);
+    four cd0 = PICK(c, d, 0, 4, 1, 5), cd1 = PICK(c, d, 2, 6, 3, 7);
+    *(four *)out = PICK(ab0, cd0, 0, 1, 4, 5);
+    *(four *)(out + out_step) = PICK(ab0, cd0, 2, 3, 6, 7);
+    *(four *)(out + 2 * out_step) = PICK(ab1, cd1, 0, 1, 4, 5);
+    *(four *)(out + 3 * out_step) = PICK(ab1, cd1, 2, 3, 6, 7);
+}
 #else
 typedef float vfloat;
 typedef double vdouble;
@@ -20,6 +39,13 @@ typedef double vdouble;
 #define store_narrowed(out, v) (*(out) = (float)(v))
 static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)) i++; return i; }
 #define prefetch(address) ((void)0)
+static inline float replace_bits(float v, int32_t kept, int32_t bits) {
+    union { float value; int32_t bits; } both = {v};
+    both.bits = (both.bits & kept) | bits;
+    return both.value;
+}
+#define SQUARE_SIDE 1
+#define transpose_square(out, out_step, in, step) (*(out) = *(in))
 #endif
 
 #define FLOAT_LANES ((int)(sizeof(vfloat) / sizeof(float)))
@@ -30,6 +56,7 @@ static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)
 #if VECTOR_BYTES == 64 && defined(__AVX512F__)
 #include <immintrin.h>
 #define min_f _mm512_min_ps
+#define max_f _mm512_max_ps
 #define min_d _mm512_min_pd
 #define abs_d _mm512_abs_pd
 #define sqrt_d _mm512_sqrt_pd
@@ -43,6 +70,7 @@ static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)
 #elif VECTOR_BYTES == 32 && defined(__AVX2__)
 #include <immintrin.h>
 #define min_f _mm256_min_ps
+#define max_f _mm256_max_ps
 #define min_d _mm256_min_pd
 #define abs_d(v) _mm256_andnot_pd(_mm256_set1_pd(-0.0), v)
 #define sqrt_d _mm256_sqrt_pd
@@ -86,10 +114,12 @@ static inline double sum_d(vdouble v) { double s = 0; EACH(DOUBLE_LANES) s += LA
     }
 DEFINE_ORDERING(f, vfloat, float, FLOAT_LANES)
 DEFINE_ORDERING(d, vdouble, double, DOUBLE_LANES)
+static inline vfloat max_f(vfloat a, vfloat b) { return -min_f(-a, -b); }
 #define relax() ((void)0)
 #if VECTOR_BYTES == 16 && defined(__SSE2__)
 #include <emmintrin.h>
 #define min_f _mm_min_ps
+#define max_f _mm_max_ps
 #define min_d _mm_min_pd
 #define at_most_f(a, b) _mm_movemask_ps(_mm_cmple_ps(a, b))
 #define at_most_d(a, b) _mm_movemask_pd(_mm_cmple_pd(a, b))

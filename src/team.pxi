@@ -19,7 +19,7 @@ cdef extern from "<time.h>" nogil:
 
 cdef enum:
     MAX_THREADS = 256
-    SPINS = 10000            # tries before a waiting thread sleeps: some 0.2 ms
+    SPINS = 4000             # tries before a waiting thread sleeps: some 0.2 ms
     WORK_TO_SHARE = 600000   # multiply-adds below which waking a thread is a loss
 
 cdef double SECONDS_BETWEEN_CHECKPOINTS = 0.05

@@ -7,9 +7,11 @@ cdef extern from "simd.h" nogil:
     enum:
         FLOAT_LANES
         DOUBLE_LANES
+        SQUARE_SIDE
     vfloat splat_f(float)
     vdouble splat_d(double)
     vfloat min_f(vfloat, vfloat)
+    vfloat max_f(vfloat, vfloat)
     vdouble min_d(vdouble, vdouble)
     vdouble abs_d(vdouble)
     vdouble sqrt_d(vdouble)
@@ -19,6 +21,8 @@ cdef extern from "simd.h" nogil:
     double least_d(vdouble)
     double sum_d(vdouble)
     void store_narrowed(float*, vdouble)
+    vfloat replace_bits(vfloat, int32_t kept, int32_t bits)
+    void transpose_square(float* out, Py_ssize_t out_step, const float*, Py_ssize_t step)
     int lowest_bit(uint64_t)
     void prefetch(const void*)
     void relax()
@@ -38,6 +42,16 @@ cdef inline intp ceil_div(intp a, intp b) noexcept nogil:
 
 cdef inline intp clamp(intp value, intp low, intp high) noexcept nogil:
     return max(low, min(value, high))
+
+
+cdef inline intp whole_vectors(intp n) noexcept nogil:
+    """How many of n doubles fill whole vectors."""
+    return n & ~<intp>(DOUBLE_LANES - 1)
+
+
+cdef inline intp left_over(intp n) noexcept nogil:
+    """The rest. Written so, the compiler knows it is short and does not vectorise it."""
+    return n & (DOUBLE_LANES - 1)
 
 
 cdef inline void add_term(
@@ -67,7 +81,7 @@ cdef inline double sum_terms(Term term, const double* a, const double* b, intp n
             add_term(term, &totals[0], a + i, b + i)
             i += DOUBLE_LANES
         total = sum_d((totals[0] + totals[1]) + (totals[2] + totals[3]))
-    for i in range(n - n % DOUBLE_LANES, n):
+    for i in range(whole_vectors(n), whole_vectors(n) + left_over(n)):
         x = a[i] if term == SQUARE or term == ABSOLUTE else a[i] - b[i]
         total += x * x if term == SQUARED_DIFFERENCE or term == SQUARE else fabs(x)
     return total
@@ -91,7 +105,7 @@ cdef inline void add_difference(
         (<vdouble*>total)[i] = (<vdouble*>total)[i] + factors * (
             (<const vdouble*>a)[i] - (<const vdouble*>b)[i]
         )
-    for i in range(n - n % DOUBLE_LANES, n):
+    for i in range(whole_vectors(n), whole_vectors(n) + left_over(n)):
         total[i] += factor * (a[i] - b[i])
 
 
