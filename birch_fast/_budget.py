@@ -12,10 +12,15 @@ MAX_NODE_BYTES = 2 * 10**9
 MAX_CLUSTER_BYTES = 16 * 10**9  # for two subclusters a cluster
 
 
-def automatic_budget(n_clusters: object, n_features: int) -> int:
-    """Ten subclusters a cluster and at least 1000, fewer on very wide data."""
-    if isinstance(n_clusters, int):
-        wanted, fewest = max(10 * n_clusters, 1000), max(2 * n_clusters, 8)
+def automatic_budget(parameters: Parameters, n_features: int) -> int:
+    """Ten subclusters a cluster and at least 1000, or 500 for a few round clusters.
+
+    Very wide data gets fewer.
+    """
+    count = parameters.n_clusters
+    if isinstance(count, int):
+        floor = min(max(50 * count, 500), 1000) if parameters.labels_by_centers else 1000
+        wanted, fewest = max(10 * count, floor), max(2 * count, 8)
     else:
         wanted, fewest = int(core.DEFAULT_BUDGET), 8
     return max(min(wanted, AUTOMATIC_BYTES // (BYTES_PER_VALUE * n_features)), fewest)
@@ -27,7 +32,7 @@ def entry_budget(parameters: Parameters, n_features: int) -> int:
         return parameters.max_subclusters or 0
     if parameters.threshold != "auto":
         return 0
-    budget = automatic_budget(parameters.n_clusters, n_features)
+    budget = automatic_budget(parameters, n_features)
     if budget * n_features * BYTES_PER_VALUE > MAX_CLUSTER_BYTES:
         raise ValueError(
             f"n_clusters={parameters.n_clusters} with {n_features} features needs about "

@@ -265,7 +265,7 @@ class Clustering:
         if count != self._parameters.n_clusters and isinstance(count, int) and 0 < budget < 2 * count:
             raise ValueError(
                 f"n_clusters changed to {count}, but the tree's budget is {budget} subclusters. "
-                f"Start again with max_subclusters={automatic_budget(count, self.n_features)}"
+                f"Start again with max_subclusters={automatic_budget(parameters, self.n_features)}"
             )
 
     def _check_names(self, table: Table) -> None:

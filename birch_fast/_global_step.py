@@ -3,7 +3,6 @@
 import copy
 import inspect
 import math
-import os
 from dataclasses import replace
 from typing import Any
 
@@ -84,7 +83,7 @@ def _most_leaves(parameters: Parameters, n_features: int) -> int:
         most = int(math.sqrt(WARD_WORK / (n_features + 16)))
         if isinstance(parameters.max_subclusters, int):
             most = max(most, min(parameters.max_subclusters, 50000))
-    return max(most, automatic_budget(parameters.n_clusters, n_features))
+    return max(most, automatic_budget(parameters, n_features))
 
 
 def _condense_copy(
@@ -114,12 +113,7 @@ def _cut(
     labels = cut_into(linkage, count)
     if parameters.is_kmeans_like and parameters.labels_by_centers and 1 < count < len(labels):
         seeds = leaves.pooled(labels, count).centers
-        E = os.environ.get
-        polished, steps = core.polish_centers(
-            leaves.centers, leaves.weights, leaves.sse.sum(), seeds, int(E("ST", 200)), team,
-            max(1, min(int(E("NM", 5)), count // 3, len(labels) - count)), float(E("TOL", 1e-3)), int(E("PAT", 5)),
-        )
-        if E("V"): print("steps", steps)
+        polished = core.polish_centers(leaves.centers, leaves.weights, leaves.sse.sum(), seeds, team)
         if np.bincount(polished, minlength=count).all():
             return polished
     return labels

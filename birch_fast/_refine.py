@@ -1,6 +1,5 @@
 """Phase 4: scans of the rows that label them, and move the centres where that pays."""
 
-import os
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -14,6 +13,11 @@ from ._simd import core
 
 Scan = Callable[[Labeller, core.Detail], Tally]
 
+# refine="auto": the most scans, and the share of the error that another must promise to gain.
+# A few hundred subclusters say little about sparse rows, and scanning those is cheap.
+DENSE_SCANS = 4, 1.5e-3
+SPARSE_SCANS = 30, 2e-5
+OVERSHOOT = 1.8  # below 2 a longer step still lowers the error, and it saves scans
 MOST_REVIVALS = 10  # extra scans to refill clusters that lost all their rows
 
 
@@ -32,45 +36,44 @@ def refine(
     partition: Partition, subclusters: Floats, parameters: Parameters, scan: Scan, sparse: bool
 ) -> Partition:
     """The last scan is always by the partition that comes back, so its labels are final."""
+
+    def scan_by(partition: Partition, detail: core.Detail) -> Tally:
+        return scan(labeller_for(partition, subclusters, parameters), detail)
+
     if not (parameters.labels_by_centers and len(partition.centers)):
-        tally = scan(labeller_for(partition, subclusters, parameters), core.Detail.TOTAL)
-        return replace(partition, inertia=tally.inertia)
-    fewest = most = parameters.refine
-    tolerance = 0.0
-    if parameters.refine == "auto":
-        fewest = 2 if parameters.outliers else 1  # the first measures the radii
-        most, tolerance = (30, 2e-5) if sparse else (int(os.environ.get("MS", 3)), float(os.environ.get("RT", 2e-3)))
+        return replace(partition, inertia=scan_by(partition, core.Detail.TOTAL).inertia)
     seeds = partition.centers
-    for number in range(1, most + MOST_REVIVALS + 1):
-        detail = core.Detail.OFFSETS if number < most else core.Detail.SIZES
-        tally = scan(labeller_for(partition, subclusters, parameters), detail)
-        weights, sse = tally.sums[:, 0], tally.sums[:, 1]
-        if number < most:
-            moved = _moved(partition, tally)
-            gain = tally.inertia - moved.inertia
-            if os.environ.get("V"): print("gain", gain / tally.inertia)
-            if gain > tolerance * tally.inertia or number < fewest and parameters.refine == "auto":
-                partition = moved
-                continue
-        if weights.all() or tally.worst_row is None or number == most + MOST_REVIVALS:
+    automatic = parameters.refine == "auto"
+    most, tolerance = (SPARSE_SCANS if sparse else DENSE_SCANS) if automatic else (parameters.refine, 0)
+    for number in range(1, most):
+        tally = scan_by(partition, core.Detail.OFFSETS)
+        moved = _moved(partition, tally, OVERSHOOT if automatic and not parameters.outliers else 1)
+        measuring_radii = parameters.outliers and number == 1
+        if tally.inertia - moved.inertia <= tolerance * tally.inertia and not measuring_radii:
             break
-        if parameters.outliers or not parameters.is_kmeans_like:
+        partition = moved
+    else:
+        tally = scan_by(partition, core.Detail.SIZES)
+    for _ in range(MOST_REVIVALS if parameters.is_kmeans_like and not parameters.outliers else 0):
+        if tally.sums[:, 0].all() or tally.worst_row is None:
             break
         centers = partition.centers.copy()
-        centers[np.argmin(weights)] = tally.worst_row
+        centers[np.argmin(tally.sums[:, 0])] = tally.worst_row
         partition = replace(partition, centers=centers)
+        tally = scan_by(partition, core.Detail.SIZES)
+    found = Features(partition.centers, tally.sums[:, 0].copy(), tally.sums[:, 1])
     # With outliers, the radii stay those that the labels were judged by.
-    radii = partition.radii if parameters.outliers else Features(seeds, weights, sse).radii
-    partition = replace(partition, weights=weights.copy(), radii=radii, inertia=tally.inertia)
+    radii = partition.radii if parameters.outliers else found.radii
+    partition = replace(partition, weights=found.weights, radii=radii, inertia=tally.inertia)
     return partition if partition.centers is seeds else _relabelled(partition, subclusters)
 
 
-def _moved(partition: Partition, tally: Tally) -> Partition:
-    """Each centre at the mean of the rows that it was given."""
+def _moved(partition: Partition, tally: Tally, overshoot: float) -> Partition:
+    """Each centre moved towards the mean of its rows, with the error about those means."""
     weights, offsets = tally.sums[:, 0], tally.sums[:, 2:]
     steps = offsets / np.where(weights > 0, weights, 1)[:, None]
     sse = np.maximum(tally.sums[:, 1] - np.einsum("ij,ij->i", steps, offsets), 0)
-    moved = Features(partition.centers + steps, weights, sse)
+    moved = Features(partition.centers + overshoot * steps, weights, sse)
     return replace(
         partition, centers=moved.centers, weights=weights, radii=moved.radii, inertia=sse.sum()
     )

@@ -1,7 +1,7 @@
 # Insertion by blocks: a fast path in front of the one insertion routine.
 #
 # Threads route chunks of a block down the tree as it stands. Then each leaf, as one task,
-# absorbs its rows in order, in float64. The rows it refuses go in the ordinary way.
+# takes its rows in order, in float64. Those that need a split go in the ordinary way.
 
 cdef enum:
     BLOCK_CHUNKS = 16
@@ -182,9 +182,28 @@ cdef inline bint absorb_dense(
     return has_refused
 
 
+cdef bint settle_refused(
+    Tree* tree, Router* router, Node* leaf, Row* rows, intp n
+) noexcept nogil:
+    """Search again, since the screen knows nothing of new entries. True if some rows remain."""
+    cdef bint has_refused = False
+    cdef Feature probe
+    cdef intp i
+    for i in range(n):
+        probe = Feature(rows[i].values, rows[i].weight, 0)
+        if probe.weight == 0:
+            continue
+        if settle_in_leaf(tree, leaf, closest_entry(tree, leaf, probe, router.scores), probe):
+            rows[i].weight = 0
+        else:
+            has_refused = True
+    return has_refused
+
+
 cdef void fill_dense_leaf(const Block* block, Router* router, Node* leaf) noexcept nogil:
-    cdef const Tree* tree = block.tree
+    cdef Tree* tree = block.tree
     cdef Segment* segment = <Segment*>leaf.work
+    cdef bint refused
     cdef intp d = tree.n_features, n, done
     cdef intp batch = clamp(4096 // d, TILE_ROWS, 256)  # still in the cache when absorbed
     cdef Row* rows
@@ -196,11 +215,13 @@ cdef void fill_dense_leaf(const Block* block, Router* router, Node* leaf) noexce
             rows, n = segment.rows + done, min(batch, segment.n_rows - done)
             choose_slots(block, router, leaf, &router.panel, rows, n)
             if d == 2:
-                segment.has_refused |= absorb_dense(tree, leaf, rows, n, 2)
+                refused = absorb_dense(tree, leaf, rows, n, 2)
             elif d == 3:
-                segment.has_refused |= absorb_dense(tree, leaf, rows, n, 3)
+                refused = absorb_dense(tree, leaf, rows, n, 3)
             else:
-                segment.has_refused |= absorb_dense(tree, leaf, rows, n, d)
+                refused = absorb_dense(tree, leaf, rows, n, d)
+            if refused and (leaf.count == leaf.capacity or settle_refused(tree, router, leaf, rows, n)):
+                segment.has_refused = True
             done += n
         segment = segment.next
 
@@ -296,6 +317,13 @@ cdef intp gather_leaves(Block* block, intp n_chunks) noexcept nogil:
     return n_leaves
 
 
+cdef intp count_entries(Node** leaves, intp n_leaves) noexcept nogil:
+    cdef intp i, total = 0
+    for i in range(n_leaves):
+        total += leaves[i].count
+    return total
+
+
 cdef int insert_block(Block* block, intp position, intp n_rows, Crew* crew) except -1 nogil:
     cdef Tree* tree = block.tree
     cdef Pool pool = Pool(NULL)
@@ -311,8 +339,13 @@ cdef int insert_block(Block* block, intp position, intp n_rows, Crew* crew) exce
     finally:
         drain(&pool)
     raise_any_failure(block.source, block.stages, n_chunks)
-    run_tasks(crew, fill_leaf, block, gather_leaves(block, n_chunks), work)
+    cdef intp n_leaves = gather_leaves(block, n_chunks)
+    tree.n_entries -= count_entries(block.leaves, n_leaves)
+    run_tasks(crew, fill_leaf, block, n_leaves, work)
+    tree.n_entries += count_entries(block.leaves, n_leaves)
     refresh_upper_levels(tree, tree.root, tree.height)
+    if tree.n_entries > tree.max_entries:
+        keep_entry_budget(tree, crew)
     for chunk in range(n_chunks):
         for i in range(block.n_segments[chunk]):
             segment = &block.segments[chunk * block.chunk_rows + i]

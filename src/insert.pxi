@@ -48,6 +48,18 @@ cdef inline bint absorb_tagged(
     return True
 
 
+cdef inline bint settle_in_leaf(Tree* tree, Node* leaf, intp slot, Feature probe) noexcept nogil:
+    """Absorb into the closest entry, at `slot`, or add an entry. False if that takes a split."""
+    cdef Link link
+    link.tag = -1
+    if leaf.count and absorb_tagged(tree, leaf, slot, probe, -1):
+        return True
+    if leaf.count == leaf.capacity:
+        return False
+    append_entry(tree, leaf, probe, link)
+    return True
+
+
 cdef Node* descend(Tree* tree, Feature probe, const Row* sparse) noexcept nogil:
     """The leaf for `probe`. Each node on the way records its parent and its closest slot."""
     cdef Node* node = tree.root
@@ -148,16 +160,12 @@ cdef int place_feature(Tree* tree, Feature probe, const Row* sparse) except -1 n
     cdef Node* sibling
     cdef Link link
     cdef bint stands_alone = breaks_split_factor(tree, leaf, probe)
+    cdef intp count = leaf.count
     link.tag = -1
-    if not stands_alone:
-        if leaf.count and absorb_tagged(tree, leaf, leaf.slot, probe, -1):
-            add_to_ancestors(tree, leaf, probe)
-            return PLACED
-        if leaf.count < leaf.capacity:
-            append_entry(tree, leaf, probe, link)
-            tree.n_entries += 1
-            add_to_ancestors(tree, leaf, probe)
-            return PLACED
+    if not stands_alone and settle_in_leaf(tree, leaf, leaf.slot, probe):
+        tree.n_entries += leaf.count - count
+        add_to_ancestors(tree, leaf, probe)
+        return PLACED
     if reserve_nodes(tree, leaf, &spares) == NO_ROOM:
         return NO_ROOM
     sibling = pop_spare(&spares)

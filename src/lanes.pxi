@@ -77,7 +77,7 @@ cdef inline void race_group(
 cdef inline uint64_t run_race(
     const Panel* panel, Row* rows, intp n, double* gaps, intp d, bint exact
 ) noexcept nogil:
-    """Set the rows' slots. If `exact`, also write the gaps and return a bit for each close call."""
+    """Set the rows' slots, and the gaps if `exact`. Returns a bit for each row still in doubt."""
     cdef vfloat turned[2 * LANE_FEATURES]
     cdef vfloat best[2]
     cdef vfloat limit
@@ -105,8 +105,6 @@ cdef inline uint64_t run_race(
         slot = rows[r].slot = min((<int32_t*>best)[r] & index_bits, n_centers - 1)
         if exact:
             gaps[r] = gap(rows[r].values, panel.centers + slot * d, d)
-    if not exact:
-        return 0
     # The bound of `exact_nearest`, doubled for the rounding of the norm, and what the index took.
     for half in range(2):
         limit = (
@@ -114,7 +112,10 @@ cdef inline uint64_t run_race(
             + race.norms[half] * splat_f(20 * score_error(d)) + splat_f(FLOAT_UNDERFLOW)
         )
         decided |= <uint64_t>(
-            at_most_f(limit, race.second[half])
+            (
+                at_most_f(limit, race.second[half]) if exact
+                else at_most_f(race.norms[half] * splat_f(BLUR), best[half])
+            )
             & at_most_f(race.norms[half], splat_f(FLOAT_SAFE_NORM))
         ) << (half * FLOAT_LANES)
     return ~decided & ((<uint64_t>1 << n) - 1)
@@ -122,13 +123,12 @@ cdef inline uint64_t run_race(
 
 # At two and three features, loop overhead would outweigh the arithmetic.
 
-cdef void screen_in_lanes(const Panel* panel, Row* rows, intp n) noexcept nogil:
+cdef uint64_t screen_in_lanes(const Panel* panel, Row* rows, intp n) noexcept nogil:
     if panel.n_features == 2:
-        run_race(panel, rows, n, NULL, 2, False)
-    elif panel.n_features == 3:
-        run_race(panel, rows, n, NULL, 3, False)
-    else:
-        run_race(panel, rows, n, NULL, panel.n_features, False)
+        return run_race(panel, rows, n, NULL, 2, False)
+    if panel.n_features == 3:
+        return run_race(panel, rows, n, NULL, 3, False)
+    return run_race(panel, rows, n, NULL, panel.n_features, False)
 
 
 cdef uint64_t match_in_lanes(const Panel* panel, Row* rows, intp n, double* gaps) noexcept nogil:

@@ -69,23 +69,6 @@ cdef inline double exact_nearest(
     return best
 
 
-cdef void screen_rows(const Panel* panel, Tile* tile, Row* rows, intp n) noexcept nogil:
-    """Set each row's slot to its likely nearest centre."""
-    cdef vfloat* scores = <vfloat*>tile.scores
-    cdef intp r, count
-    while n > 0:
-        if suits_lanes(panel, n):
-            count = min(n, LANE_ROWS)
-            screen_in_lanes(panel, rows, count)
-        else:
-            count = min(n, TILE_ROWS)
-            score_rows(panel, scores, tile, rows, count)
-            for r in range(count):
-                rows[r].slot = likely_nearest(panel, scores + r * panel.n_vectors)
-        rows += count
-        n -= count
-
-
 cdef void match_tile(const Panel* panel, Tile* tile, Row* rows, intp n, double* gaps) noexcept nogil:
     cdef intp r
     score_rows(panel, <vfloat*>tile.scores, tile, rows, n)
@@ -112,6 +95,41 @@ cdef void match_rows(
             match_tile(panel, tile, rows, count, gaps)
         rows += count
         gaps += count
+        n -= count
+
+
+cdef bint screen_tile(const Panel* panel, Tile* tile, Row* rows, intp n) noexcept nogil:
+    """Returns whether some row is in doubt."""
+    cdef vfloat* scores = <vfloat*>tile.scores
+    cdef bint in_doubt = False
+    cdef double norm
+    cdef intp r
+    score_rows(panel, scores, tile, rows, n)
+    for r in range(n):
+        rows[r].slot, norm = likely_nearest(panel, scores), tile.norms[r]
+        in_doubt |= not ((<float*>scores)[rows[r].slot] + norm >= BLUR * norm and norm < FLOAT_SAFE_NORM)
+        scores += panel.n_vectors
+    return in_doubt
+
+
+cdef void screen_rows(const Panel* panel, Tile* tile, Row* rows, intp n) noexcept nogil:
+    """Set each row's slot to a centre that is the nearest, or nearly as near.
+
+    Where tight groups lie far apart, float32 sees only the group; from there on it is exact.
+    """
+    cdef double gaps[TILE_ROWS + LANE_ROWS]
+    cdef bint in_doubt = False, in_lanes
+    cdef intp count
+    while n > 0:
+        in_lanes = suits_lanes(panel, n)
+        count = min(n, <intp>LANE_ROWS if in_lanes else <intp>TILE_ROWS)
+        if not in_doubt and in_lanes:
+            in_doubt = screen_in_lanes(panel, rows, count) != 0
+        elif not in_doubt:
+            in_doubt = screen_tile(panel, tile, rows, count)
+        if in_doubt:
+            match_rows(panel, tile, rows, count, gaps)
+        rows += count
         n -= count
 
 

@@ -2,7 +2,12 @@
 # add centres where the error is greatest, then take away those that are missed least.
 
 cdef enum:
-    MAX_LLOYD_STEPS = 50
+    MAX_LLOYD_STEPS = 50    # in a row
+    MAX_SEARCH_STEPS = 200  # in all, before the search gives up
+    PATIENCE = 5            # tries that may fail
+
+cdef double ROUGH_GAIN = 1e-3  # shares of the error at which Lloyd's steps stop: while searching,
+cdef double FINAL_GAIN = 1e-7  # and at the end
 
 cdef struct Polish:
     intp n_points
@@ -15,6 +20,7 @@ cdef struct Polish:
     double* errors    # their sums of weighted gaps
     double* offsets   # their sums of weighted offsets
     Keyed* ranking
+    double inner_sse  # within the points, where no clustering of them can change it
     intp steps_left
     Crew* crew
 
@@ -80,7 +86,7 @@ cdef double move_centers(Polish* polish) noexcept nogil:
     return gain
 
 
-cdef double lloyd(Polish* polish, double tolerance, double inner_sse) except -1 nogil:
+cdef double lloyd(Polish* polish, double tolerance) except -1 nogil:
     """Step until the gain is below a share of the whole error, and return the points' error."""
     cdef double error = 0, gain
     cdef intp _step
@@ -88,7 +94,7 @@ cdef double lloyd(Polish* polish, double tolerance, double inner_sse) except -1 
         error = assign_points(polish)
         gain = move_centers(polish)
         error = max(error - gain, 0)
-        if gain <= tolerance * (error + inner_sse):
+        if gain <= tolerance * (error + polish.inner_sse):
             break
     return error
 
@@ -179,40 +185,35 @@ cdef bint is_worth_searching(Polish* polish) except -1 nogil:
     return False
 
 
-cdef int search_centers(
-    Polish* polish, double* best, double inner_sse, intp n_moved, double tolerance, intp patience
-) except -1 nogil:
+cdef int search_centers(Polish* polish, double* best, intp n_moved) except -1 nogil:
     cdef intp k = polish.n_centers, d = polish.n_features, failures = 0
-    cdef double error, least = lloyd(polish, tolerance, inner_sse)
+    cdef double error, least = lloyd(polish, ROUGH_GAIN)
     copy_values(best, polish.centers, k * d)
     if k > 1 and is_worth_searching(polish):
-        while failures < patience and polish.steps_left > 0:
+        while failures < PATIENCE and polish.steps_left > 0:
             add_centers(polish, n_moved)
-            lloyd(polish, tolerance, inner_sse)
+            lloyd(polish, ROUGH_GAIN)
             remove_centers(polish, n_moved)
-            error = lloyd(polish, tolerance, inner_sse)
+            error = lloyd(polish, ROUGH_GAIN)
             if error < least:
                 copy_values(best, polish.centers, k * d)
-            if error > least - 1e-4 * (least + inner_sse):
+            if error > least - 1e-4 * (least + polish.inner_sse):
                 n_moved = max(n_moved * 3 // 4, 1)
                 failures += 1
             least = min(least, error)
     copy_values(polish.centers, best, k * d)
-    lloyd(polish, 1e-7, inner_sse)
+    lloyd(polish, FINAL_GAIN)
     return 0
 
 
 def polish_centers(
     const double[:, ::1] points, const double[::1] weights, double inner_sse, seeds,
-    intp max_steps, Team team not None, intp n_moved, double tolerance, intp patience
+    Team team not None,
 ):
-    """Each point's cluster, after improving on `seeds` for about `max_steps` assignments.
-
-    `inner_sse` is the error within the points, which no clustering of them can change.
-    """
+    """Each point's cluster, after improving on `seeds`, which are fewer than the points."""
     cdef double[:, ::1] best = np.array(seeds)
     cdef intp i, n = points.shape[0], k = best.shape[0], d = best.shape[1]
-    cdef intp room = k + n_moved
+    cdef intp n_moved = clamp(min(max(5, k // 50), k // 3), 1, n - k), room = k + n_moved
     cdef intp[::1] clusters = np.empty(n, np.intp)
     cdef Pool pool = Pool(NULL)
     cdef Polish polish
@@ -222,14 +223,14 @@ def polish_centers(
                 n, d, rows_of(&pool, &points[0, 0], n, d), take_doubles(&pool, n),
                 k, take_doubles(&pool, room * d), take_doubles(&pool, room),
                 take_doubles(&pool, room), take_doubles(&pool, room * d),
-                <Keyed*>take(&pool, room, sizeof(Keyed)), max_steps, &team.crew,
+                <Keyed*>take(&pool, room, sizeof(Keyed)), inner_sse, MAX_SEARCH_STEPS, &team.crew,
             )
             for i in range(n):
                 polish.points[i].weight = weights[i]
             copy_values(polish.centers, &best[0, 0], k * d)
-            search_centers(&polish, &best[0, 0], inner_sse, n_moved, tolerance, patience)
+            search_centers(&polish, &best[0, 0], n_moved)
             for i in range(n):
                 clusters[i] = polish.points[i].slot
     finally:
         drain(&pool)
-    return clusters.base, max_steps - polish.steps_left
+    return clusters.base

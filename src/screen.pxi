@@ -15,6 +15,7 @@ cdef enum:
 cdef double FLOAT_ROUNDING = 2.0 ** -24
 cdef double FLOAT_UNDERFLOW = 1e-30  # covers what denormals lose, in scaled units
 cdef double FLOAT_SAFE_NORM = 1e30   # a row beyond this may have overflowed
+cdef double BLUR = 1e-5              # of |x|²: float32 cannot rank gaps smaller than this
 
 # Centres laid out for scoring.
 cdef struct Panel:
