@@ -7,9 +7,9 @@ from ._parameters import Parameters
 from ._simd import core
 
 AUTOMATIC_BYTES = 256 * 10**6  # what the automatic budget keeps a tree within
-BYTES_PER_VALUE = 32  # of a centre, counting half-empty nodes and the copies that Phase 3 makes
+BYTES_PER_VALUE = 64  # of a centre, counting half-empty nodes and the copies that Phase 3 makes
 MAX_NODE_BYTES = 2 * 10**9
-MAX_CLUSTER_BYTES = 16 * 10**9  # for two subclusters a cluster
+MAX_CLUSTER_BYTES = 32 * 10**9  # for two subclusters a cluster
 
 
 def automatic_budget(parameters: Parameters, n_features: int) -> int:

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from ._budget import automatic_budget
+from ._budget import automatic_budget, plant_tree
 from ._count import choose_count
 from ._feature import Features
 from ._input import Floats, Indices, read_table
-from ._linkage import cut_by_diameter, cut_into, link
+from ._linkage import count_distinct, cut_by_diameter, cut_into, link
 from ._parameters import Parameters
 from ._partition import Labeller, Partition
 from ._sifting import find_outliers
@@ -68,7 +68,7 @@ def _choose_leaves(
     members = np.arange(len(leaves.weights))
     most = _most_leaves(parameters, tree.n_features)
     if parameters.has_global_step and len(members) > most:
-        leaves, members = _condense_copy(tree, parameters, most, team)
+        leaves, members = _condensed(leaves, parameters, most, team)
     if parameters.outliers:
         kept = ~find_outliers(leaves, team)
         if not isinstance(parameters.n_clusters, int) or kept.sum() >= parameters.n_clusters:
@@ -86,19 +86,14 @@ def _most_leaves(parameters: Parameters, n_features: int) -> int:
     return max(most, automatic_budget(parameters, n_features))
 
 
-def _condense_copy(
-    tree: CFTree, parameters: Parameters, most: int, team: core.Team
+def _condensed(
+    subclusters: Features, parameters: Parameters, most: int, team: core.Team
 ) -> tuple[Features, Indices]:
-    """Phase 2. Whatever the tree's own criterion, it merges where the error grows least."""
-    state = tree._state()
-    state.header["tree"]["parameters"].update(
-        absorption="variance", split_factor=None, max_diameter=parameters.max_diameter
-    )
-    state.arrays["tree_reals"][0] = 0  # the threshold, which was in the old criterion
-    condensed = CFTree._from_state(state)._core
-    del state
-    _, members = condensed.condense(most, team)
-    return Features(*condensed.leaves()), members
+    """Phase 2, in a tree of its own that merges where the error grows least."""
+    own = Parameters(None, outliers=parameters.outliers, max_diameter=parameters.max_diameter)
+    tree = plant_tree(own, subclusters.centers.shape[1], most)
+    members = tree.insert_and_track(*subclusters, team)
+    return Features(*tree.leaves()), members
 
 
 def _cut(
@@ -106,17 +101,19 @@ def _cut(
 ) -> Indices:
     if parameters.max_diameter is not None:
         return cut_by_diameter(linkage, leaves, parameters.max_diameter)
-    count = parameters.n_clusters
-    if count == "auto":
-        count = choose_count(leaves, linkage, n_rows)
-    count = min(count, 1 + np.count_nonzero(linkage[:, 2]))  # equal centres stay together
-    labels = cut_into(linkage, count)
-    if parameters.is_kmeans_like and parameters.labels_by_centers and 1 < count < len(labels):
-        seeds = leaves.pooled(labels, count).centers
-        polished = core.polish_centers(leaves.centers, leaves.weights, leaves.sse.sum(), seeds, team)
-        if np.bincount(polished, minlength=count).all():
-            return polished
-    return labels
+
+    def cut(count: int) -> Indices:
+        labels = cut_into(linkage, count)
+        if parameters.is_kmeans_like and parameters.labels_by_centers and 1 < count < len(labels):
+            seeds, inner_sse = leaves.pooled(labels, count).centers, leaves.sse.sum()
+            polished = core.polish_centers(leaves.centers, leaves.weights, inner_sse, seeds, team)
+            if np.bincount(polished, minlength=count).all():
+                return polished
+        return labels
+
+    if parameters.n_clusters == "auto":
+        return cut(choose_count(leaves, linkage, n_rows, cut))
+    return cut(min(parameters.n_clusters, count_distinct(linkage)))
 
 
 def _ask_foreign(clusterer: Any, leaves: Features) -> Indices:

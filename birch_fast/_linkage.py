@@ -23,6 +23,11 @@ def link(leaves: Features, method: str, team: core.Team) -> Floats:
     return core.matrix_linkage(core.Linkage[method.upper()], distances, leaves.weights, team)
 
 
+def count_distinct(linkage: Floats) -> int:
+    """The most clusters that a cut can give without parting equal centres."""
+    return 1 + int(np.count_nonzero(linkage[:, 2]))
+
+
 def tops_of_cut(linkage: Floats, count: int) -> Indices:
     """For each leaf, the node of the dendrogram that is its cluster, out of `count`."""
     return core.cut_dendrogram(linkage, (np.arange(len(linkage)) <= len(linkage) - count).view("u1"))

@@ -16,7 +16,8 @@ Scan = Callable[[Labeller, core.Detail], Tally]
 # refine="auto": the most scans, and the share of the error that another must promise to gain.
 # A few hundred subclusters say little about sparse rows, and scanning those is cheap.
 DENSE_SCANS = 4, 1.5e-3
-SPARSE_SCANS = 30, 2e-5
+SPARSE_SCANS = 20, 3e-5
+DIRECTION_SCANS = 10
 OVERSHOOT = 1.8  # below 2 a longer step still lowers the error, and it saves scans
 MOST_REVIVALS = 10  # extra scans to refill clusters that lost all their rows
 
@@ -44,6 +45,8 @@ def refine(
         return replace(partition, inertia=scan_by(partition, core.Detail.TOTAL).inertia)
     seeds = partition.centers
     automatic = parameters.refine == "auto"
+    if automatic and sparse and not parameters.outliers:
+        partition = _settle_directions(partition, scan)
     most, tolerance = (SPARSE_SCANS if sparse else DENSE_SCANS) if automatic else (parameters.refine, 0)
     for number in range(1, most):
         tally = scan_by(partition, core.Detail.OFFSETS)
@@ -66,6 +69,28 @@ def refine(
     radii = partition.radii if parameters.outliers else found.radii
     partition = replace(partition, weights=found.weights, radii=radii, inertia=tally.inertia)
     return partition if partition.centers is seeds else _relabelled(partition, subclusters)
+
+
+def _settle_directions(partition: Partition, scan: Scan) -> Partition:
+    """Scans that give rows to centres by angle, for as long as the error stays below the seeds'.
+
+    The mean of unrelated sparse rows is short, and so it is near every row. Lloyd's steps then
+    swell one cluster at the others' cost; centres of one length leave it no such advantage.
+    """
+    ceiling = partition.inertia
+    for _ in range(DIRECTION_SCANS):
+        lengths = np.linalg.norm(partition.centers, axis=1, keepdims=True)
+        if not lengths.all():
+            break
+        targets = partition.centers * (lengths.mean() / lengths)
+        tally = scan(Labeller(targets, np.arange(len(targets)), partition.centers), core.Detail.OFFSETS)
+        moved = _moved(partition, tally, 1)
+        if moved.inertia >= ceiling or not moved.weights.all():
+            break
+        partition = moved
+        if tally.inertia - moved.inertia <= SPARSE_SCANS[1] * tally.inertia:
+            break
+    return partition
 
 
 def _moved(partition: Partition, tally: Tally, overshoot: float) -> Partition:

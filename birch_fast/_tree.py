@@ -145,7 +145,7 @@ class CFTree:
 
         def shrink(tree: core.CoreTree) -> None:
             with start_team(self._parameters.n_jobs) as team:
-                reached, _ = tree.condense(most, team)
+                reached = tree.condense(most, team)
             if not reached:
                 raise ValueError(f"max_diameter cannot be honoured with max_subclusters={most}")
 

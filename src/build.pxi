@@ -55,6 +55,7 @@ cdef struct Features:
 cdef int insert_features(Tree* tree, Features features, bint scattered, Crew* crew) except -1 nogil:
     cdef intp i, at = 0, step = scatter_step(features.count) if scattered and features.count else 1
     for i in range(features.count):
+        tree.next_tag = at
         if features.weights[at] > 0:
             insert_feature(
                 tree,
@@ -86,42 +87,28 @@ cdef void export_leaves(const Tree* tree, Features out) noexcept nogil:
         leaf = leaf.next
 
 
-cdef int condense(Tree* tree, intp most, intp* members, Crew* crew) except -1 nogil:
-    """Phase 2. Returns whether `most` was reached, which max_diameter may prevent.
-
-    `members`, unless NULL, gets the new subcluster of each old one, or -1 for an outlier.
-    """
+cdef int insert_and_track(Tree* tree, Features features, intp* members, Crew* crew) except -1 nogil:
+    """Phase 2: fill an empty tree, and write the subcluster that took each feature, or -1."""
     cdef Pool pool = Pool(NULL)
-    cdef intp* renumbered
-    cdef intp i, n = tree.n_entries
-    cdef bint reached
+    cdef Node* leaf
+    cdef intp* places
+    cdef intp i, place = 0
     try:
-        renumbered = take_indices(&pool, n)
-        tree.owners = take_indices(&pool, n)
-        for i in range(n):
-            tree.owners[i], renumbered[i] = i, -1
-        retag(tree, NULL)
-        reached = shrink(tree, most, most, crew)
+        places = take_indices(&pool, features.count)
+        tree.owners = take_indices(&pool, features.count)
+        for i in range(features.count):
+            tree.owners[i], places[i] = i, -1
+        insert_features(tree, features, True, crew)
         reabsorb_outliers(tree)
-        retag(tree, renumbered)
-        for i in range(n if members != NULL else 0):
-            members[i] = renumbered[find_owner(tree.owners, i)]
+        leaf = tree.first_leaf
+        while leaf != NULL:
+            for i in range(leaf.count):
+                places[leaf.links[i].tag] = place
+                place += 1
+            leaf = leaf.next
+        for i in range(features.count):
+            members[i] = places[find_owner(tree.owners, i)]
     finally:
         tree.owners = NULL
         drain(&pool)
-    return reached
-
-
-cdef void retag(Tree* tree, intp* renumbered) noexcept nogil:
-    """Tag the subclusters in chain order. `renumbered`, unless NULL, maps old tags to new."""
-    cdef Node* leaf = tree.first_leaf
-    cdef intp slot, tag = 0
-    while leaf != NULL:
-        for slot in range(leaf.count):
-            if renumbered != NULL:
-                renumbered[leaf.links[slot].tag] = tag
-            leaf.links[slot].tag = tag
-            tag += 1
-        leaf = leaf.next
-    for slot in range(tree.outliers.count if tree.outliers != NULL else 0):
-        tree.outliers.links[slot].tag = -1
+    return 0

@@ -47,6 +47,7 @@ include "tree.pxi"
 
 # Rows against centres: Phase 4, predict and transform
 include "nearest.pxi"
+include "index.pxi"
 include "scan.pxi"
 include "distances.pxi"
 

@@ -43,7 +43,7 @@ cdef inline bint absorb_tagged(
     if not absorb(tree, leaf, slot, probe, tree.n_features):
         return False
     center_changed(tree, leaf, slot)
-    if tree.owners != NULL and tag >= 0:
+    if tree.owners != NULL:
         tree.owners[tag] = leaf.links[slot].tag
     return True
 
@@ -51,8 +51,8 @@ cdef inline bint absorb_tagged(
 cdef inline bint settle_in_leaf(Tree* tree, Node* leaf, intp slot, Feature probe) noexcept nogil:
     """Absorb into the closest entry, at `slot`, or add an entry. False if that takes a split."""
     cdef Link link
-    link.tag = -1
-    if leaf.count and absorb_tagged(tree, leaf, slot, probe, -1):
+    link.tag = tree.next_tag
+    if leaf.count and absorb_tagged(tree, leaf, slot, probe, link.tag):
         return True
     if leaf.count == leaf.capacity:
         return False
@@ -161,7 +161,7 @@ cdef int place_feature(Tree* tree, Feature probe, const Row* sparse) except -1 n
     cdef Link link
     cdef bint stands_alone = breaks_split_factor(tree, leaf, probe)
     cdef intp count = leaf.count
-    link.tag = -1
+    link.tag = tree.next_tag
     if not stands_alone and settle_in_leaf(tree, leaf, leaf.slot, probe):
         tree.n_entries += leaf.count - count
         add_to_ancestors(tree, leaf, probe)

@@ -8,12 +8,9 @@ cdef enum:
     MAX_GROUPS = 1024
     GLIMPSE_FEATURES = 16
 
-cdef double ROUNDING_SLACK = 1e-9  # every bound is loosened by this share
-
 cdef struct Group:
     Panel panel
     intp* members  # the index of each of its centres, ascending
-    double radius
 
 cdef struct Index:
     intp n_features
@@ -21,25 +18,21 @@ cdef struct Index:
     intp widest     # the most centres in any panel
     Panel top
     Group* groups
-    double* spans   # the distance between each two pivots
+    float* radii    # of the groups about their pivots, in the scale of `top`
+    float* spans    # likewise, twice the distance between each two pivots
     Panel glimpse   # wide centres, cut down to their first features
     double* clear   # for each centre, the gap within which it is surely the nearest; or NULL
-
-# A row's search so far.
-cdef struct Lead:
-    intp row
-    double home_gap  # to its pivot
-    double best      # the distance to its best centre
-    double reach     # no better centre lies farther than this from the pivot
 
 # One thread's working space, for as many rows as it is given at a time.
 cdef struct Searcher:
     Tile* tile
     Row* picked
-    intp* picked_leads
+    intp* picked_rows
     double* picked_gaps
-    Lead* leads
-    intp* ends
+    vfloat* scores     # of every row against every pivot
+    double* norms      # of the rows, in the scale of those scores
+    intp* homes        # each row's own pivot
+    uint64_t* visits   # for each group, one bit for each row that must search it
     intp glimpses_to_skip
 
 
@@ -47,71 +40,106 @@ cdef Searcher* allocate_searchers(
     Pool* pool, const Index* index, intp n_searchers, intp n_rows
 ) except NULL nogil:
     cdef Searcher* searchers = <Searcher*>take_zeroed(pool, n_searchers, sizeof(Searcher))
+    cdef Searcher* searcher
     cdef intp i
     for i in range(n_searchers):
-        searchers[i].tile = allocate_tiles(
+        searcher = &searchers[i]
+        searcher.tile = allocate_tiles(
             pool, 1, index.widest, index.n_features, index.top.sparse, FLOAT_LANES
         )
         if index.n_groups or index.clear != NULL:
-            searchers[i].picked = <Row*>take(pool, n_rows, sizeof(Row))
-            searchers[i].picked_leads = take_indices(pool, n_rows)
-            searchers[i].picked_gaps = take_doubles(pool, n_rows)
-            searchers[i].leads = <Lead*>take(pool, n_rows, sizeof(Lead))
-            searchers[i].ends = take_indices(pool, index.n_groups)
+            searcher.picked = <Row*>take(pool, n_rows, sizeof(Row))
+            searcher.picked_rows = take_indices(pool, n_rows)
+            searcher.picked_gaps = take_doubles(pool, n_rows)
+        if index.n_groups:
+            searcher.scores = <vfloat*>take(
+                pool, (n_rows + QUAD) * index.top.n_vectors, sizeof(vfloat)
+            )
+            searcher.norms, searcher.homes = take_doubles(pool, n_rows), take_indices(pool, n_rows)
+            searcher.visits = <uint64_t*>take_zeroed(
+                pool, index.n_groups * ceil_div(n_rows, 64), sizeof(uint64_t)
+            )
     return searchers
 
 
-cdef void search_group(
-    const Group* group, Searcher* searcher, intp n_picked, Row* rows, double* gaps
-) noexcept nogil:
-    cdef intp i, member
-    cdef double found
-    cdef Lead* lead
-    match_rows(&group.panel, searcher.tile, searcher.picked, n_picked, searcher.picked_gaps)
-    for i in range(n_picked):
-        lead = &searcher.leads[searcher.picked_leads[i]]
-        found, member = searcher.picked_gaps[i], group.members[searcher.picked[i].slot]
-        if found < gaps[lead.row] or (found == gaps[lead.row] and member < rows[lead.row].slot):
-            gaps[lead.row], rows[lead.row].slot = found, member
-            lead.best = sqrt(found) * (1 + ROUNDING_SLACK)
-            lead.reach = sqrt(lead.home_gap) * (1 + ROUNDING_SLACK) + lead.best
+cdef inline void plan_visit(Searcher* searcher, intp group, size_t row, intp n_words) noexcept nogil:
+    searcher.visits[group * n_words + row // 64] |= <uint64_t>1 << (row % 64)
 
 
-cdef void search_from(
-    const Index* index, Searcher* searcher, intp home, intp start, intp end, Row* rows, double* gaps
+cdef void make_visits(
+    const Index* index, Searcher* searcher, Row* rows, intp n_words, double* gaps
 ) noexcept nogil:
-    """Finish the search for the leads from `start` to `end`, whose pivot is `home`."""
-    cdef intp i, step, other, n_picked, d = index.n_features
-    cdef double span, closest, other_gap, widest_reach = INFINITY
+    """Search each group for the rows that are to visit it, and clear the plan."""
+    cdef uint64_t* word = searcher.visits
     cdef const Group* group
-    cdef Lead* lead
-    for step in range(index.n_groups):
-        other = home + step - (index.n_groups if home + step >= index.n_groups else 0)
-        group, span = &index.groups[other], index.spans[home * index.n_groups + other]
-        # No member is nearer than this to the home pivot, or it would belong there.
-        closest = max(span / 2, span - group.radius)
-        if closest > widest_reach or group.panel.n_centers == 0:
-            continue
-        n_picked = 0
-        for i in range(start, end):
-            lead = &searcher.leads[i]
-            if closest > lead.reach:
-                continue
-            other_gap = gap(rows[lead.row].values, index.top.centers + other * d, d)
-            if step == 0:
-                lead.home_gap = other_gap
-            other_gap *= 1 - ROUNDING_SLACK
-            # Members lie beyond the plane halfway between the pivots, and within the radius.
-            searcher.picked[n_picked], searcher.picked_leads[n_picked] = rows[lead.row], i
-            n_picked += (
-                (not other_gap - lead.home_gap > 2 * span * lead.best)
-                & (other_gap <= (lead.best + group.radius) ** 2)
+    cdef intp g, i, row, member, n_picked
+    cdef double found
+    cdef bint better
+    for g in range(index.n_groups):
+        group, n_picked = &index.groups[g], 0
+        for i in range(n_words):
+            while word[0]:
+                row = 64 * i + lowest_bit(word[0])
+                word[0] &= word[0] - 1
+                searcher.picked[n_picked], searcher.picked_rows[n_picked] = rows[row], row
+                n_picked += group.members != NULL
+            word += 1
+        match_rows(&group.panel, searcher.tile, searcher.picked, n_picked, searcher.picked_gaps)
+        for i in range(n_picked):
+            row, found = searcher.picked_rows[i], searcher.picked_gaps[i]
+            member = group.members[searcher.picked[i].slot]
+            better = (found < gaps[row]) | ((found == gaps[row]) & (member < rows[row].slot))
+            rows[row].slot += better * (member - rows[row].slot)
+            gaps[row] = min(gaps[row], found)
+
+
+cdef inline void plan_other_visits(
+    const Index* index, Searcher* searcher, intp row, double best_gap, intp n_words
+) noexcept nogil:
+    """A group's members lie within its radius, and on its side of the plane between two pivots."""
+    cdef intp v, home = searcher.homes[row], n_vectors = index.top.n_vectors
+    cdef const vfloat* scores = searcher.scores + row * n_vectors
+    cdef const vfloat* spans = <const vfloat*>index.spans + home * n_vectors
+    cdef const vfloat* radii = <const vfloat*>index.radii
+    cdef double norm = searcher.norms[row], error = 2 * score_error(index.n_features)
+    cdef double home_gap = (<const float*>scores)[home] + norm
+    # A gap taken from a score is off by at most error * (5|x|² + 4 gap), either way.
+    cdef double blur = 5 * error * norm + FLOAT_UNDERFLOW
+    cdef vfloat shift = splat_f(norm - blur), shrink = splat_f(1 - 4 * error)
+    cdef vfloat home_gaps = splat_f((home_gap + blur) * (1 + 8 * error))
+    cdef vfloat best = splat_f(sqrt(best_gap) * index.top.scale * (1 + error))
+    cdef vfloat low, reach
+    cdef unsigned bits
+    cdef intp group
+    for v in range(n_vectors):
+        low, reach = (scores[v] + shift) * shrink, best + radii[v]
+        bits = at_most_f(low, min_f(home_gaps + spans[v] * best, reach * reach))
+        if not (norm < FLOAT_SAFE_NORM and best_gap < INFINITY):
+            bits = (1 << FLOAT_LANES) - 1
+        while bits:
+            group = v * FLOAT_LANES + lowest_bit(bits)
+            bits &= bits - 1
+            if group != home and group < index.n_groups:
+                plan_visit(searcher, group, row, n_words)
+
+
+cdef void search_groups(
+    const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
+) noexcept nogil:
+    cdef intp i, n_words = ceil_div(n, 64), n_vectors = index.top.n_vectors
+    for i in range(n):
+        if i % TILE_ROWS == 0:
+            score_rows(
+                &index.top, searcher.scores + i * n_vectors, searcher.tile, rows + i,
+                min(TILE_ROWS, n - i),
             )
-        search_group(group, searcher, n_picked, rows, gaps)
-        if step == 0:
-            widest_reach = 0
-            for i in range(start, end):
-                widest_reach = max(widest_reach, searcher.leads[i].reach)
+        searcher.homes[i] = likely_nearest(&index.top, searcher.scores + i * n_vectors)
+        searcher.norms[i], gaps[i] = searcher.tile.norms[i % TILE_ROWS], INFINITY
+        plan_visit(searcher, searcher.homes[i], i, n_words)
+    make_visits(index, searcher, rows, n_words, gaps)
+    for i in range(n):
+        plan_other_visits(index, searcher, i, gaps[i], n_words)
+    make_visits(index, searcher, rows, n_words, gaps)
 
 
 cdef void search_by_glimpse(
@@ -122,11 +150,11 @@ cdef void search_by_glimpse(
     screen_rows(&index.glimpse, searcher.tile, rows, n)
     for i in range(n):
         gaps[i] = gap(rows[i].values, index.top.centers + rows[i].slot * d, d)
-        searcher.picked[n_picked], searcher.picked_leads[n_picked] = rows[i], i
+        searcher.picked[n_picked], searcher.picked_rows[n_picked] = rows[i], i
         n_picked += not gaps[i] < index.clear[rows[i].slot]
     match_rows(&index.top, searcher.tile, searcher.picked, n_picked, searcher.picked_gaps)
     for i in range(n_picked):
-        row = searcher.picked_leads[i]
+        row = searcher.picked_rows[i]
         rows[row].slot, gaps[row] = searcher.picked[i].slot, searcher.picked_gaps[i]
     if 2 * n_picked > n:  # the clusters overlap, so guessing does not pay
         searcher.glimpses_to_skip = 64
@@ -136,25 +164,13 @@ cdef void search_rows(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
 ) noexcept nogil:
     """Set each row's slot to its first nearest centre, and write the gap to it."""
-    cdef intp i, home, start = 0
-    cdef intp* ends = searcher.ends
-    if index.clear != NULL and searcher.glimpses_to_skip == 0:
+    if index.n_groups:
+        search_groups(index, searcher, rows, n, gaps)
+    elif index.clear != NULL and searcher.glimpses_to_skip == 0:
         search_by_glimpse(index, searcher, rows, n, gaps)
-        return
-    if index.n_groups == 0:
+    else:
         searcher.glimpses_to_skip -= 1
         match_rows(&index.top, searcher.tile, rows, n, gaps)
-        return
-    screen_rows(&index.top, searcher.tile, rows, n)
-    count_slots(rows, n, ends, index.n_groups)
-    for i in range(n):
-        searcher.leads[ends[rows[i].slot]] = Lead(i, INFINITY, INFINITY, INFINITY)
-        ends[rows[i].slot] += 1
-        gaps[i] = INFINITY
-    for home in range(index.n_groups):
-        if ends[home] > start:
-            search_from(index, searcher, home, start, ends[home], rows, gaps)
-        start = ends[home]
 
 
 cdef struct Matching:
@@ -168,7 +184,7 @@ cdef struct Matching:
 
 cdef inline intp search_chunk_rows(const Index* index) noexcept nogil:
     """Rows to search at a time, so that each group is met by several."""
-    return clamp(min(64 * index.n_groups, 2 ** 20 // index.n_features), 128, 16384)
+    return clamp(min(48 * index.n_groups, 2 ** 20 // index.n_features), 128, 4096)
 
 
 cdef void match_task(void* job, intp task, intp worker) noexcept nogil:
@@ -198,113 +214,3 @@ cdef inline double search_work(const Index* index) noexcept nogil:
     """Roughly the multiply-adds for one row."""
     cdef intp n_scored = index.top.n_centers + 16 + (4 * index.widest if index.n_groups else 0)
     return n_scored * (100.0 if index.top.sparse else index.n_features + 8.0)
-
-
-cdef Row* rows_of(Pool* pool, const double* values, intp n, intp d) except NULL nogil:
-    cdef Row* rows = <Row*>take(pool, n, sizeof(Row))
-    cdef intp i
-    for i in range(n):
-        rows[i] = Row(values + i * d, NULL, 1, d, 0)
-    return rows
-
-
-cdef double* choose_pivots(
-    Pool* pool, const double* centers, intp n_centers, intp d, intp n_pivots
-) except NULL nogil:
-    """Half follow the density; half go where a sample of the centres is worst served."""
-    cdef intp i, j, chosen, farthest = 0, n_sample = min(n_centers, 6 * n_pivots)
-    cdef intp step = scatter_step(n_centers)
-    cdef double* pivots = take_doubles(pool, n_pivots * d)
-    cdef Keyed* sample = <Keyed*>take(pool, n_sample, sizeof(Keyed))
-    for j in range(n_sample):
-        sample[j] = Keyed(INFINITY, j * step % n_centers)
-    for i in range(n_pivots):
-        chosen = sample[i if 2 * i < n_pivots else farthest].index
-        copy_values(pivots + i * d, centers + chosen * d, d)
-        farthest = 0
-        for j in range(n_sample):
-            sample[j].key = min(sample[j].key, gap(centers + sample[j].index * d, pivots + i * d, d))
-            if sample[j].key > sample[farthest].key:
-                farthest = j
-    return pivots
-
-
-cdef int group_centers(
-    Index* index, Pool* pool, const double* centers, intp n, Crew* crew
-) except -1 nogil:
-    """Hand each centre to its nearest pivot, where `index` so far is a plain one of the pivots."""
-    cdef intp i, j, start = 0, d = index.n_features, n_groups = index.top.n_centers
-    cdef Row* rows = rows_of(pool, centers, n, d)
-    cdef double* gaps = take_doubles(pool, n)
-    cdef double* grouped = take_doubles(pool, n * d)
-    cdef intp* members = take_indices(pool, n)
-    cdef intp* ends = take_indices(pool, n_groups)
-    cdef Group* groups = <Group*>take_zeroed(pool, n_groups, sizeof(Group))
-    match_all(index, rows, n, gaps, crew)
-    count_slots(rows, n, ends, n_groups)
-    for i in range(n):
-        j = rows[i].slot
-        members[ends[j]] = i
-        copy_values(grouped + ends[j] * d, centers + i * d, d)
-        ends[j] += 1
-        groups[j].radius = max(groups[j].radius, sqrt(gaps[i]) * (1 + ROUNDING_SLACK))
-    index.spans = take_doubles(pool, n_groups * n_groups)
-    for i in range(n_groups):
-        if ends[i] > start:
-            groups[i].members = members + start
-            make_panel(&groups[i].panel, pool, grouped + start * d, ends[i] - start, d, False)
-            index.widest = max(index.widest, ends[i] - start)
-        start = ends[i]
-        for j in range(i + 1):
-            index.spans[i * n_groups + j] = index.spans[j * n_groups + i] = sqrt(
-                gap(index.top.centers + i * d, index.top.centers + j * d, d)
-            )
-    index.groups, index.n_groups = groups, n_groups
-    return 0
-
-
-cdef int make_panel(
-    Panel* panel, Pool* pool, const double* centers, intp n, intp d, bint sparse
-) except -1 nogil:
-    allocate_panel(panel, pool, n, d, sparse, FLOAT_LANES)
-    pack_panel(panel, <vfloat*>panel.lanes, centers, NULL, n)
-    return 0
-
-
-cdef int prepare_glimpse(Index* index, Pool* pool) except -1 nogil:
-    cdef const double* centers = index.top.centers
-    cdef intp i, j, n = index.top.n_centers, d = index.n_features
-    cdef double* cut = take_doubles(pool, n * GLIMPSE_FEATURES)
-    cdef double halfway
-    index.clear = take_doubles(pool, n)
-    for i in range(n):
-        copy_values(cut + i * GLIMPSE_FEATURES, centers + i * d, GLIMPSE_FEATURES)
-        index.clear[i] = INFINITY
-        for j in range(i):
-            halfway = gap(centers + i * d, centers + j * d, d) / 4 * (1 - ROUNDING_SLACK)
-            index.clear[i], index.clear[j] = min(index.clear[i], halfway), min(index.clear[j], halfway)
-    return make_panel(&index.glimpse, pool, cut, n, GLIMPSE_FEATURES, False)
-
-
-cdef inline bint repays_pruning(intp n_centers, int64_t n_rows) noexcept nogil:
-    if n_centers < FEWEST_TO_GROUP:
-        return n_rows >= 64 * n_centers
-    return n_rows >= 24 * sqrt(n_centers)
-
-
-cdef int build_index(
-    Index* index, Pool* pool, const double* centers, intp n, intp d, bint prune, bint sparse,
-    Crew* crew,
-) except -1 nogil:
-    """The index lives in `pool`, and reads `centers` for as long as it is used."""
-    index.n_features, index.n_groups, index.widest, index.clear = d, 0, n, NULL
-    if prune and not sparse and n >= FEWEST_TO_GROUP:
-        index.widest = min(<intp>(1.5 * sqrt(n)), MAX_GROUPS)
-        make_panel(
-            &index.top, pool, choose_pivots(pool, centers, n, d, index.widest), index.widest, d, False
-        )
-        return group_centers(index, pool, centers, n, crew)
-    make_panel(&index.top, pool, centers, n, d, sparse)
-    if prune and not sparse and d >= 3 * GLIMPSE_FEATURES:
-        prepare_glimpse(index, pool)
-    return 0

@@ -53,6 +53,7 @@ cdef struct Tree:
     double dropped_weight   # of the outliers that no longer fitted there
     bint keeps_norms
     intp* owners            # while condensing: the tag that each tag was merged into
+    intp next_tag           # of the feature being inserted
     double* scores          # scratch: four arrays of one value for each entry of a node
     intp scores_stride
     double* zeros           # scratch: two dense rows, which are zero between uses

@@ -91,13 +91,18 @@ cdef intp closest_entry(
 cdef intp closest_to_sparse(
     const Tree* tree, const Node* node, const Row* row, double* scores, double* zeros
 ) noexcept nogil:
+    cdef Measure kind = tree.distance
     cdef intp slot
     for slot in range(node.count):
         scores[slot] = sparse_separation(
-            tree.distance, row, center_of(tree, node, slot), node.norms[slot], tree.n_features, zeros
+            kind, row, center_of(tree, node, slot), node.norms[slot], tree.n_features, zeros
         )
     pad_scores(scores, node.count)
-    finish_scores(tree.distance, node, Feature(NULL, row.weight, 0), node.count, scores)
+    # A light entry's centre is mostly noise in the features that a sparse row lacks, so D0 would
+    # send every row to the heaviest. D4 allows for that noise.
+    if tree.by_blocks and kind == EUCLIDEAN:
+        kind = VARIANCE
+    finish_scores(kind, node, Feature(NULL, row.weight, 0), node.count, scores)
     return first_minimum(scores, node.count)
 
 

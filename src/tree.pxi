@@ -195,15 +195,21 @@ cdef class CoreTree:
         with self, nogil:
             reabsorb_outliers(self.tree)
 
+    def insert_and_track(self, centers, weights, sse, Team team not None):
+        """Fill a new tree. Returns the subcluster that took each feature, or -1 for an outlier."""
+        cdef Features features = features_of(centers, weights, sse)
+        cdef intp[::1] members = np.empty(features.count, np.intp)
+        with self, nogil:
+            insert_and_track(self.tree, features, &members[0], &team.crew)
+        return members.base
+
     def condense(self, intp most, Team team not None):
-        """Whether max_diameter let `most` be reached, and each old subcluster's new index."""
-        cdef intp[::1] members
+        """Shrink to `most` subclusters. Returns False if max_diameter prevents that."""
         cdef bint reached = False
-        with self:
-            members = np.empty(self.tree.n_entries + 1, np.intp)
-            with nogil:
-                reached = condense(self.tree, most, &members[0], &team.crew)
-        return reached, members.base[:members.shape[0] - 1]
+        with self, nogil:
+            reached = shrink(self.tree, most, most, &team.crew)
+            reabsorb_outliers(self.tree)
+        return reached
 
     def leaves(self):
         """The subclusters in chain order, as (centers, weights, sse)."""

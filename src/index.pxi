@@ -1,0 +1,114 @@
+# Building the index that nearest.pxi searches.
+
+
+cdef Row* rows_of(Pool* pool, const double* values, intp n, intp d) except NULL nogil:
+    cdef Row* rows = <Row*>take(pool, n, sizeof(Row))
+    cdef intp i
+    for i in range(n):
+        rows[i] = Row(values + i * d, NULL, 1, d, 0)
+    return rows
+
+
+cdef double* choose_pivots(
+    Pool* pool, const double* centers, intp n_centers, intp d, intp n_pivots
+) except NULL nogil:
+    """Half follow the density; half go where a sample of the centres is worst served."""
+    cdef intp i, j, chosen, farthest = 0, n_sample = min(n_centers, 6 * n_pivots)
+    cdef intp step = scatter_step(n_centers)
+    cdef double* pivots = take_doubles(pool, n_pivots * d)
+    cdef Keyed* sample = <Keyed*>take(pool, n_sample, sizeof(Keyed))
+    for j in range(n_sample):
+        sample[j] = Keyed(INFINITY, j * step % n_centers)
+    for i in range(n_pivots):
+        chosen = sample[i if 2 * i < n_pivots else farthest].index
+        copy_values(pivots + i * d, centers + chosen * d, d)
+        farthest = 0
+        for j in range(n_sample):
+            sample[j].key = min(sample[j].key, gap(centers + sample[j].index * d, pivots + i * d, d))
+            if sample[j].key > sample[farthest].key:
+                farthest = j
+    return pivots
+
+
+cdef int group_centers(
+    Index* index, Pool* pool, const double* centers, intp n, Crew* crew
+) except -1 nogil:
+    """Hand each centre to its nearest pivot, where `index` so far is a plain one of the pivots."""
+    cdef intp i, j, start = 0, d = index.n_features, n_groups = index.top.n_centers
+    cdef Row* rows = rows_of(pool, centers, n, d)
+    cdef double* gaps = take_doubles(pool, n)
+    cdef double* grouped = take_doubles(pool, n * d)
+    cdef intp* members = take_indices(pool, n)
+    cdef intp* ends = take_indices(pool, n_groups)
+    cdef Group* groups = <Group*>take_zeroed(pool, n_groups, sizeof(Group))
+    cdef intp stride = index.top.n_vectors * FLOAT_LANES
+    cdef double scale = index.top.scale * (1 + 1e-6)  # rounded up, so that the bounds hold
+    index.radii = <float*>take_zeroed(pool, stride, sizeof(float))
+    index.spans = <float*>take_zeroed(pool, n_groups * stride, sizeof(float))
+    match_all(index, rows, n, gaps, crew)
+    count_slots(rows, n, ends, n_groups)
+    for i in range(n):
+        j = rows[i].slot
+        members[ends[j]] = i
+        copy_values(grouped + ends[j] * d, centers + i * d, d)
+        ends[j] += 1
+        index.radii[j] = max(index.radii[j], <float>(sqrt(gaps[i]) * scale))
+    for i in range(n_groups):
+        if ends[i] > start:
+            groups[i].members = members + start
+            make_panel(&groups[i].panel, pool, grouped + start * d, ends[i] - start, d, False)
+            index.widest = max(index.widest, ends[i] - start)
+        start = ends[i]
+        for j in range(i + 1):
+            index.spans[i * stride + j] = index.spans[j * stride + i] = <float>(
+                2 * scale * sqrt(gap(index.top.centers + i * d, index.top.centers + j * d, d))
+            )
+    index.groups, index.n_groups = groups, n_groups
+    return 0
+
+
+cdef int make_panel(
+    Panel* panel, Pool* pool, const double* centers, intp n, intp d, bint sparse
+) except -1 nogil:
+    allocate_panel(panel, pool, n, d, sparse, FLOAT_LANES)
+    pack_panel(panel, <vfloat*>panel.lanes, centers, NULL, n)
+    return 0
+
+
+cdef int prepare_glimpse(Index* index, Pool* pool) except -1 nogil:
+    cdef const double* centers = index.top.centers
+    cdef intp i, j, n = index.top.n_centers, d = index.n_features
+    cdef double* cut = take_doubles(pool, n * GLIMPSE_FEATURES)
+    cdef double halfway
+    index.clear = take_doubles(pool, n)
+    for i in range(n):
+        copy_values(cut + i * GLIMPSE_FEATURES, centers + i * d, GLIMPSE_FEATURES)
+        index.clear[i] = INFINITY
+        for j in range(i):
+            halfway = gap(centers + i * d, centers + j * d, d) / 4.000001
+            index.clear[i], index.clear[j] = min(index.clear[i], halfway), min(index.clear[j], halfway)
+    return make_panel(&index.glimpse, pool, cut, n, GLIMPSE_FEATURES, False)
+
+
+cdef inline bint repays_pruning(intp n_centers, int64_t n_rows) noexcept nogil:
+    if n_centers < FEWEST_TO_GROUP:
+        return n_rows >= 64 * n_centers
+    return n_rows >= 24 * sqrt(n_centers)
+
+
+cdef int build_index(
+    Index* index, Pool* pool, const double* centers, intp n, intp d, bint prune, bint sparse,
+    Crew* crew,
+) except -1 nogil:
+    """The index lives in `pool`, and reads `centers` for as long as it is used."""
+    index.n_features, index.n_groups, index.widest, index.clear = d, 0, n, NULL
+    if prune and not sparse and n >= FEWEST_TO_GROUP:
+        index.widest = min(<intp>(1.5 * sqrt(n)), MAX_GROUPS)
+        make_panel(
+            &index.top, pool, choose_pivots(pool, centers, n, d, index.widest), index.widest, d, False
+        )
+        return group_centers(index, pool, centers, n, crew)
+    make_panel(&index.top, pool, centers, n, d, sparse)
+    if prune and not sparse and d >= 3 * GLIMPSE_FEATURES:
+        prepare_glimpse(index, pool)
+    return 0
