@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._clustering import Clustering
+from ._clustering import Clustering, Result
 from ._global_step import find_partition
 from ._input import Floats, Indices, Matrix, Table, read_table
 from ._parameters import TREE_PARAMETERS, Parameters
 from ._partition import Labeller, Tally
-from ._refine import refine, wants_scans
+from ._refine import Scan, refine, wants_scans
 from ._simd import core
 from ._threads import phase, start_team
 from ._tree import CFTree
@@ -125,26 +125,32 @@ class Batches:
         return tree._rows_to_insert(table)
 
 
-def fit(data: Whole | Batches, parameters: Parameters) -> Clustering:
+def fit(data: Whole | Batches, parameters: Parameters, keep_labels: bool = True) -> Clustering:
     if data.in_stream and parameters.order == "canonical":
-        raise ValueError("order='canonical' contradicts fit_batches: it needs all rows at once")
+        raise ValueError("order='canonical' contradicts batches: it needs all rows at once")
     with start_team(parameters.n_jobs) as team:
         model, sparse = _build(data, parameters, team)
-        with phase(team, parameters.progress, "global clustering", None):
-            partition = find_partition(model.tree, parameters, team)
         labels = None
-        if parameters.compute_labels and data.n_rows:
+        if parameters.compute_labels and keep_labels and data.n_rows:
             labels = np.empty(data.n_rows, np.intp)
 
         def scan(labeller: Labeller, detail: core.Detail) -> Tally:
             with phase(team, parameters.progress, "labelling", data.n_rows):
                 return reduce(Tally.joined, _tallies(data, model.tree, labeller, detail, labels, team))
 
-        if wants_scans(parameters):
-            subclusters = model.tree._contents.features.centers
-            partition = refine(partition, subclusters, parameters, scan, sparse)
-    model._settle(partition, labels)
+        conclude(model, scan, sparse, team).labels = labels
     return model
+
+
+def conclude(model: Clustering, scan: Scan, sparse: bool, team: core.Team) -> Result:
+    """Phases 2 to 4, for a model whose tree has just taken all its rows."""
+    parameters, tree = model._parameters, model.tree
+    tree._change(core.CoreTree.reabsorb_outliers)
+    with phase(team, parameters.progress, "global clustering", None):
+        partition = find_partition(tree, parameters, team)
+    if wants_scans(parameters):
+        partition = refine(partition, tree._contents.features.centers, parameters, scan, sparse)
+    return model._settle(partition)
 
 
 def _build(data: Whole | Batches, parameters: Parameters, team: core.Team) -> tuple[Clustering, bool]:
@@ -163,7 +169,6 @@ def _build(data: Whole | Batches, parameters: Parameters, team: core.Team) -> tu
             rows = data.rows_of(table, tree)
             tree._insert(rows, team, data.in_stream)
     assert model is not None
-    tree._change(core.CoreTree.reabsorb_outliers)
     return model, rows.sparse
 
 
@@ -196,5 +201,5 @@ def join_moments(first: Moments, second: Moments) -> Moments:
 def deviations(moments: Moments) -> Floats:
     """Each feature's standard deviation, or 1 where it is constant but for rounding."""
     weight, means, sse = moments
-    spread = np.sqrt(sse / weight)
+    spread = np.sqrt(sse / (weight or 1))
     return np.where(spread > 1e-15 * np.abs(means), spread, 1.0)

@@ -221,7 +221,7 @@ class Clustering:
         """The clusters of the tree as it stands, by the global step if they are not yet known."""
         return self._current() or self._redo(self._parameters)
 
-    def _settle(self, partition: Partition, labels: Indices | None = None) -> Result:
+    def _settle(self, partition: Partition) -> Result:
         wanted, found = self._parameters.n_clusters, len(partition.centers)
         if isinstance(wanted, int) and found < wanted:
             cause = "X has no more distinct rows" if self.threshold == 0 else "lower the threshold"
@@ -229,7 +229,7 @@ class Clustering:
             category = getattr(sys.modules.get("sklearn.exceptions"), "ConvergenceWarning", None)
             message = f"Found {found} clusters where {wanted} were asked for: {cause}"
             warnings.warn(message, category or UserWarning, stacklevel=4)
-        self._latest = Result(self.tree._contents, partition, self._parameters, labels)
+        self._latest = Result(self.tree._contents, partition, self._parameters)
         return self._latest
 
     def _update(self, table: Table, parameters: Parameters) -> None:

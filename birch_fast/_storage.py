@@ -22,14 +22,22 @@ class State(NamedTuple):
     arrays: dict[str, NDArray[Any]]
 
 
-@contextmanager
-def replacing(path: FilePath) -> Iterator[Path]:
-    """A temporary file that takes the place of `path` only once it is whole and on disk."""
+def check_writable(path: FilePath) -> Path:
+    """The file that writing to `path` would replace, past any links."""
     target = Path(os.path.realpath(path))
     if not target.parent.is_dir():
         raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
     if target.exists() and not target.is_file():
         raise OSError(f"cannot write {path}: it is not a regular file")
+    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
+        raise PermissionError(f"cannot write {path}: permission denied")
+    return target
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[Path]:
+    """A temporary file that takes the place of `path` only once it is whole and on disk."""
+    target = check_writable(path)
     temporary = target.with_name(f".{os.urandom(6).hex()}.{target.name[-100:]}")
     mode = target.stat().st_mode & 0o777 if target.exists() else None
     temporary.touch(0o666 if mode is None else 0o600, exist_ok=False)

@@ -167,6 +167,17 @@ cdef class Rows:
     def sparse(self):
         return self.source.sparse
 
+    def are_good(self):
+        """Whether no value would be refused. If so, they are not checked again."""
+        cdef Crew crew
+        work_alone(&crew)
+        try:
+            with nogil:
+                check_values(&self.source, &crew)
+        except ValueError:
+            return False
+        return True
+
     def use_canonical_order(self):
         """From now on read the rows in an order that only their contents decide."""
         cdef uint64_t[::1] hashes = np.empty(self.source.n_rows, np.uint64)

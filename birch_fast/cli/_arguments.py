@@ -1,0 +1,114 @@
+"""The command's flags."""
+
+import argparse
+import csv
+from collections.abc import Sequence
+from typing import Any, NoReturn
+
+from .._config import __version__
+from .._parameters import Parameters
+
+PARAMETER_HELP = {
+    "threshold": "auto, or a length in the data's units",
+    "branching_factor": "entries in a node",
+    "leaf_capacity": "entries in a leaf",
+    "page_size": "bytes in a node, which sets both of those",
+    "max_subclusters": "the budget in subclusters",
+    "memory_limit": "a budget for the tree, like 256MB",
+    "distance": "euclidean, manhattan, intercluster, intracluster or variance",
+    "absorption": "radius, diameter or a distance",
+    "merge_refinement": "after each split, merge the two closest nodes",
+    "split_factor": "the most that a leaf's sum of squared deviations may be",
+    "order": "auto, given, representative or canonical",
+    "normalize": "scale each row to unit length",
+    "feature_scale": "divisors for the columns, like 1,1000",
+    "linkage": "ward, single, complete or average",
+    "max_diameter": "cut by cluster diameter, instead of -k",
+    "refine": "scans that give rows to the nearest centre",
+    "outliers": "label far rows -1",
+    "outlier_factor": "how many cluster radii from its centre a row may lie",
+    "n_jobs": "threads",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message} (see {self.prog} --help)")
+
+
+def _value(text: str) -> Any:
+    """A number, a list of them, None or a word. `Parameters` judges whether it fits."""
+    if "," in text:
+        return [_value(part) for part in text.split(",")]
+    for convert in (int, float):
+        try:
+            return convert(text)
+        except ValueError:
+            pass
+    return None if text.lower() == "none" else text.lower()
+
+
+def _names(text: str) -> list[str]:
+    return next(csv.reader([text], skipinitialspace=True), [])
+
+
+def _add_input_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("inputs", nargs="+", metavar="INPUT", help=".npy, .csv, .tsv, .gz or .parquet")
+    add = parser.add_argument_group("reading the input").add_argument
+    add("--columns", type=_names, metavar="A,B", help="the columns to use (default: the numbers)")
+    add("--skip-bad-rows", action="store_true", help="give no label to a row with a bad cell")
+    add("--decimal-comma", action="store_true", help="read 1,5 as one and a half")
+    add("--separator", metavar="CHAR", help="between cells, or 'tab' (default: from the file)")
+    add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
+    add("--skip-rows", type=int, metavar="N", help="rows above the table (default: from the file)")
+    add("--encoding", default="utf-8", metavar="NAME", help="of text files (default: utf-8)")
+
+
+def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = _Parser(prog="birch-fast", description="BIRCH clustering of files of any size.")
+    parser.add_argument("--version", action="version", version=__version__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    output_help = ".npy for the labels; .csv, .tsv or .parquet for the rows with a cluster column"
+
+    cluster = commands.add_parser("cluster", help="cluster the rows of files")
+    _add_input_flags(cluster)
+    cluster.add_argument(
+        "-k", "--n-clusters", type=_value, default=argparse.SUPPRESS, metavar="K",
+        help="how many clusters, or auto, or none to keep the subclusters",
+    )  # fmt: skip
+    cluster.add_argument("-o", "--output", metavar="OUT", help=output_help)
+    cluster.add_argument("--model", metavar="FILE", help="save the model")
+    cluster.add_argument("--plot", metavar="PNG", help="draw the clusters")
+    add = cluster.add_argument_group("the clustering").add_argument
+    add("--standardize", action="store_true", help="divide each column by its standard deviation")
+    for name, text in PARAMETER_HELP.items():
+        flag = f"--{name.replace('_', '-')}"
+        if getattr(Parameters, name) is False:
+            add(flag, action="store_true", default=argparse.SUPPRESS, help=text)
+        else:
+            add(flag, type=_value, default=argparse.SUPPRESS, metavar="X", help=text)
+
+    predict = commands.add_parser("predict", help="label rows by a saved model")
+    predict.add_argument("model", metavar="MODEL")
+    _add_input_flags(predict)
+    predict.add_argument("-o", "--output", metavar="OUT", required=True, help=output_help)
+    predict.add_argument("--n-jobs", type=int, metavar="X", help=PARAMETER_HELP["n_jobs"])
+
+    info = commands.add_parser("info", help="describe a saved model")
+    info.add_argument("model", metavar="MODEL")
+
+    demo = commands.add_parser("demo", help="cluster a million generated rows")
+    for command in (cluster, predict, info, demo):
+        command.add_argument("--json", action="store_true", help="print the report as JSON")
+    return parser.parse_args(argv)
+
+
+def parameters_from(arguments: argparse.Namespace, **more: Any) -> Parameters:
+    given = {name: value for name, value in vars(arguments).items() if name in PARAMETER_HELP}
+    if "n_clusters" not in arguments and "max_diameter" not in given:
+        raise ValueError("say how many clusters: -k K, or -k auto")
+    if arguments.standardize:
+        if "feature_scale" in given:
+            raise ValueError("--standardize contradicts --feature-scale: both set the divisors")
+        given["feature_scale"] = "standard"
+    return Parameters.checked(n_clusters=getattr(arguments, "n_clusters", None), **given, **more)

@@ -1,0 +1,106 @@
+"""Which columns of a table are measurements, judged from its first rows."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+# A number as anyone might write it. Such a cell makes its column one of numbers, so that a form
+# which cannot be read stops the run instead of hiding the column.
+_DIGITS = r"(\d+|\d{1,3}([,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3})([.,]\d*)?|[.,]\d+"
+NUMBER_LIKE = re.compile(
+    rf"[-+\u2212(<>]?[$€£¥]?\s?[-\u2212]?({_DIGITS})([eE][-+]?\d+)?\s?[%$€£)-]?|[-+]?inf(inity)?",
+    re.IGNORECASE,
+)
+MISSING = {"", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "missing"}
+ROW_NUMBER_NAME = re.compile(
+    r"(?i:|#|no\.?|nr|id|idx|index|row|row[ _]?(id|no|num|number)|.*[ _]id|unnamed: \d+)"
+    r"|.*[a-z]I[dD]|__index_level_\d+__"
+)
+
+
+@dataclass(frozen=True)
+class Column:
+    name: str
+    holds_numbers: bool
+    left_out: str | None = None  # why it is not used unless asked for
+
+
+def is_number_like(cell: str) -> bool:
+    return NUMBER_LIKE.fullmatch(cell.strip()) is not None
+
+
+def is_mostly_numbers(cells: Sequence[str]) -> bool:
+    present = [cell for cell in cells if cell.strip().lower() not in MISSING]
+    return 0 < len(present) <= 2 * sum(map(is_number_like, present))
+
+
+def judge_text(name: str, cells: Sequence[str], heading: str | None) -> Column:
+    """`heading` is what stood in the header, or None without one."""
+    if not is_mostly_numbers(cells):
+        return Column(name, False, "text" if any(map(str.strip, cells)) else "empty")
+    present = [cell.strip() for cell in cells if cell.strip().lower() not in MISSING]
+    whole = [cell for cell in present if re.fullmatch(r"-?[0-9]{1,30}([.,]0)?", cell)]
+    if len(whole) < 0.9 * len(present):
+        return Column(name, True)
+    if any(re.fullmatch(r"0[0-9]+", cell) for cell in whole):
+        return Column(name, False, "codes with leading zeros")
+    return judge_numbers(name, np.array([cell.replace(",", ".") for cell in whole], float), heading)
+
+
+def judge_numbers(name: str, values: np.ndarray, heading: str | None) -> Column:
+    values = np.asarray(values, np.float64)
+    if not (len(values) and np.isfinite(values).all() and np.all(values == np.round(values))):
+        return Column(name, True)
+    if heading is not None and re.fullmatch(r"cluster(_\d+)?", heading):
+        return Column(name, True, "labels from an earlier run")
+    if len(values) > 2 and len(np.unique(values)) >= 0.9 * len(values):
+        named_so = heading is not None and ROW_NUMBER_NAME.fullmatch(heading.strip())
+        counts_up = np.mean(np.abs(np.diff(np.sort(values))) == 1) >= 0.9
+        in_order = np.all(np.diff(values) > 0)
+        if named_so or (counts_up and (len(values) >= 10 or (in_order and values[0] in (0, 1)))):
+            return Column(name, True, "numbers the rows")
+    return Column(name, True)
+
+
+def default_choice(columns: Sequence[Column]) -> list[int]:
+    return [index for index, column in enumerate(columns) if column.left_out is None]
+
+
+def find_columns(columns: Sequence[Column], wanted: Sequence[str], path: object) -> list[int]:
+    """By exact name, or else without regard to letter case and outer spaces."""
+    names = [column.name for column in columns]
+    loose = [name.strip().casefold() for name in names]
+    exact, found = {name: index for index, name in enumerate(names)}, []
+    for name in wanted:
+        if name in exact:
+            found.append(exact[name])
+        elif loose.count(name.strip().casefold()) == 1:
+            found.append(loose.index(name.strip().casefold()))
+        else:
+            raise ValueError(f"{path} has no column {name!r}; it has {listed(names)}")
+    if len(set(found)) < len(found):
+        raise ValueError(f"a column is named twice in {listed(wanted)}")
+    return found
+
+
+def unique_names(headings: Sequence[str]) -> list[str]:
+    """Blank headings are named by position, and repeated ones numbered."""
+    names: dict[str, None] = {}
+    for position, heading in enumerate(headings, 1):
+        names[free_name(heading.strip() or f"column{position}", names)] = None
+    return list(names)
+
+
+def free_name(name: str, taken: Sequence[str] | dict[str, None]) -> str:
+    candidate, number = name, 1
+    while candidate in taken:
+        number += 1
+        candidate = f"{name}_{number}"
+    return candidate
+
+
+def listed(names: Sequence[str], most: int = 12) -> str:
+    shown = [name if name.isidentifier() else repr(name) for name in names[:most]]
+    return ", ".join(shown) + (f" and {len(names) - most} more" if len(names) > most else "")

@@ -1,0 +1,156 @@
+"""cluster, predict, info and demo."""
+
+import sys
+import time
+from argparse import Namespace
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._cluster import cluster, fit
+from .._clustering import Clustering
+from .._feature import Features
+from .._input import Floats
+from .._parameters import Parameters
+from .._simd import core
+from .._storage import replacing
+from .._threads import phase, start_team
+from ._arguments import parameters_from
+from ._dataset import IN_MEMORY_VALUES, Dataset
+from ._output import check_outputs, label_column, needs_cells, open_output
+from ._report import describe_model, print_report
+
+PLOTTED_VALUES = 2**20
+
+
+def run_cluster(arguments: Namespace) -> None:
+    start = time.perf_counter()
+    parameters = parameters_from(arguments, progress=sys.stderr.isatty())
+    check_outputs(arguments.inputs, [arguments.output, arguments.model, arguments.plot])
+    figure = _new_figure(arguments.plot) if arguments.plot else None
+    dataset = _open_dataset(arguments)
+    data = dataset.rows_to_fit()
+    # A large input is scanned only to build the tree and to label, unless --refine asks for more.
+    small = not data.in_stream and (data.n_rows or 0) * len(dataset.names) <= IN_MEMORY_VALUES
+    try:
+        model = fit(data, replace(parameters, compute_labels=small), keep_labels=False)
+    except ValueError:
+        dataset.name_bad_cell()
+        raise
+    del data
+    model.feature_names = dataset.names if dataset.files[0].has_names else None
+    sample: list[Floats] | None = None if figure is None else []
+    report = _label(model, dataset, arguments.output, parameters, sample)
+    if arguments.model:
+        model._parameters = replace(parameters, progress=False, n_jobs=None)
+        model.save(arguments.model)
+    if figure is not None and sample is not None:
+        from .. import plot
+
+        plot.clusters(model, np.concatenate(sample), ax=figure.add_subplot())
+        with replacing(arguments.plot) as path:
+            figure.savefig(path, format=Path(arguments.plot).suffix[1:].lower(), dpi=130)
+    print_report(report | {"seconds": time.perf_counter() - start}, arguments.json)
+
+
+def run_predict(arguments: Namespace) -> None:
+    start = time.perf_counter()
+    check_outputs([arguments.model, *arguments.inputs], [arguments.output])
+    model = Clustering.load(arguments.model)
+    dataset = _open_dataset(arguments, model.feature_names, model.n_features)
+    settings = Parameters.checked(n_jobs=arguments.n_jobs, progress=sys.stderr.isatty())
+    report = _label(model, dataset, arguments.output, settings, None)
+    print_report(report | {"seconds": time.perf_counter() - start}, arguments.json)
+
+
+def run_info(arguments: Namespace) -> None:
+    model = Clustering.load(arguments.model)
+    defaults = Parameters().as_dict()
+    report = {
+        "columns": model.feature_names or [f"column{at + 1}" for at in range(model.n_features)],
+        "rows": round(model.tree.weights.sum() + model.tree.outlier_weight),
+        "parameters": {
+            name: getattr(value, "name", value)
+            for name, value in model._parameters.as_dict().items()
+            if value != defaults[name]
+        },
+    }
+    print_report(report | describe_model(model), arguments.json)
+
+
+def run_demo(arguments: Namespace) -> None:
+    generator = np.random.default_rng(0)
+    centers = np.array([(x, y) for x in (0.0, 10.0, 20.0, 30.0) for y in (0.0, 10.0)])
+    X = centers[generator.integers(len(centers), size=10**6)] + generator.normal(size=(10**6, 2))
+    start = time.perf_counter()
+    model = cluster(X, "auto")
+    report = {"columns": ["x", "y"], "rows": len(X), "seconds": time.perf_counter() - start}
+    if not arguments.json:
+        print("A million rows from eight Gaussians on a grid, clustered with -k auto.\n")
+    print_report(report | describe_model(model), arguments.json)
+
+
+def _open_dataset(arguments: Namespace, names: list[str] | None = None, count: int = 0) -> Dataset:
+    with_cells = needs_cells(arguments.output)
+    dataset = Dataset(arguments, names, count)
+    if with_cells:
+        dataset.cell_orders()  # refuses files that cannot share a table, before any work
+    return dataset
+
+
+def _new_figure(path: str) -> Any:
+    from matplotlib.figure import Figure
+
+    figure = Figure(figsize=(8, 6), layout="constrained")
+    if Path(path).suffix.lower() not in (".png", ".jpg", ".jpeg", ".pdf", ".svg"):
+        raise ValueError(f"{path}: a plot must end in .png, .jpg, .pdf or .svg")
+    return figure
+
+
+def _label(
+    model: Clustering,
+    dataset: Dataset,
+    output: str | None,
+    settings: Parameters,
+    sample: list[Floats] | None,
+) -> dict[str, Any]:
+    """Label and write every row, and report what the clusters hold of these rows."""
+    result, generator = model._result, np.random.default_rng(0)
+    share = PLOTTED_VALUES / max(model.n_features, 40) / max(result.partition.weights.sum(), 1)
+    total, n_bad = None, 0
+    with (
+        start_team(settings.n_jobs) as team,
+        phase(team, settings.progress, "labelling", dataset.n_rows),
+        open_output(output, dataset) as write,
+    ):
+        for part in dataset.parts(needs_cells(output)):
+            labels = np.empty(part.features.n_rows, np.intp)
+            rows = model.tree._rows(part.features)
+            tally = result.labeller.scan(rows, team, core.Detail.SIZES, labels)
+            total = tally if total is None else total.joined(tally)
+            n_bad += 0 if part.good is None else len(part.good) - len(labels)
+            write(part, labels)
+            if sample is not None and len(labels):
+                picked = np.flatnonzero(generator.random(len(labels)) < share)
+                sample.append(part.features.rows().to_array()[picked])
+        if total is None:
+            raise ValueError("there are no rows to label")
+    found = Features(result.partition.centers, total.sums[:, 0].copy(), total.sums[:, 1])
+    report = describe_model(model) | {"inertia": total.inertia}
+    for row, weight, radius in zip(report["clusters"], found.weights, found.radii, strict=True):
+        row.update(rows=int(weight), radius=radius)
+    return {
+        "columns": dataset.names,
+        "left_out": dataset.left_out,
+        "title_rows": sum(file.n_titles for file in dataset.files),
+        "rows": total.n_rows + n_bad,
+        "bad_rows": n_bad,
+        "outliers": total.n_rows - int(found.weights.sum()),
+        **({"label_column": label_column(dataset)} if needs_cells(output) else {}),
+        **report,
+    }
+
+
+COMMANDS = {"cluster": run_cluster, "predict": run_predict, "info": run_info, "demo": run_demo}

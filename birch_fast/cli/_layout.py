@@ -1,0 +1,163 @@
+"""Where the table lies in a text file: its separator, its header, and any titles above."""
+
+import csv
+import gzip
+import io
+from argparse import Namespace
+from collections import Counter
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from ._columns import Column, is_mostly_numbers, is_number_like, judge_text, unique_names
+
+SAMPLE_CHARACTERS = 2**21  # also the longest row
+SAMPLE_CELLS = 40000
+MAX_COLUMNS = 20000
+
+Cells = list[str]
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    n_skipped: int  # rows before the data, the header included
+    n_titles: int  # of those, the ones that are neither blank nor the header
+    has_header: bool
+    columns: list[Column]
+
+
+def find_layout(path: Path, options: Namespace) -> Layout:
+    text = _read_start(path, options.encoding)
+    separator = {"tab": "\t", "\\t": "\t"}.get(options.separator, options.separator)
+    if separator is not None and len(separator) != 1:
+        raise ValueError(f"--separator must be one character or 'tab', not {separator!r}")
+    if (options.skip_rows or 0) < 0:
+        raise ValueError("--skip-rows cannot be negative")
+    separator = separator or _find_separator(text, options)
+    places, rows = _sample(text, separator, options.skip_rows or 0, SAMPLE_CELLS)
+    if not rows:
+        raise ValueError(f"{path} has no rows")
+    width = _usual_width(rows)
+    if width > MAX_COLUMNS:
+        raise ValueError(f"{path} has {width} columns; the limit is {MAX_COLUMNS}. Use a .npy file")
+    rows = [row + [""] * (width - len(row)) for row in rows]
+    body = rows[len(rows) // 2 :]
+    numeric = [at for at in range(width) if is_mostly_numbers([row[at] for row in body])]
+    first = 0 if options.skip_rows is not None else _first_full_row(rows, numeric or [width - 1])
+    has_header = options.header
+    if has_header is None:
+        has_header = _is_header(rows[first:], numeric)
+        if has_header is None or (first and not has_header):
+            raise ValueError(
+                f"{path}: cannot tell whether row {places[0 if has_header is False else first] + 1}"
+                " holds names, a title or data. Pass --header or --no-header, and --skip-rows N "
+                "for any titles above"
+            )
+    elif not has_header:
+        first = 0
+    headings = rows[first] if has_header else [""] * width
+    while len(headings) > width and not headings[-1].strip():
+        headings.pop()
+    data = rows[first + has_header :]
+    if not data:
+        raise ValueError(f"{path} has a header but no rows")
+    columns = [
+        judge_text(
+            name, [row[at] for row in data if at < len(row)], headings[at] if has_header else None
+        )
+        for at, name in enumerate(unique_names(headings))
+    ]
+    return Layout(separator, places[first] + has_header, first, has_header, columns)
+
+
+def _read_start(path: Path, encoding: str) -> str:
+    opener = gzip.open if path.suffix.lower() == ".gz" else open
+    try:
+        with opener(path, "rt", encoding=encoding, newline="") as file:
+            text = file.read(SAMPLE_CHARACTERS)
+    except UnicodeError as error:
+        raise wrong_encoding(path, encoding) from error
+    except (gzip.BadGzipFile, EOFError) as error:
+        raise ValueError(f"{path} is not a whole gzip file: {error}") from error
+    if "\0" in text:
+        raise wrong_encoding(path, encoding)
+    if len(text) == SAMPLE_CHARACTERS:
+        text = text[: max(text.rfind("\n"), text.rfind("\r")) + 1]
+        if not text:
+            raise ValueError(f"{path} has a row of more than {SAMPLE_CHARACTERS} characters")
+    return text.removeprefix("\ufeff")
+
+
+def wrong_encoding(path: Path, encoding: str) -> ValueError:
+    return ValueError(
+        f"{path} is not {encoding} text. Pass --encoding cp1252 or utf-16, or save it as UTF-8"
+    )
+
+
+def _sample(text: str, separator: str, skip: int, n_cells: int) -> tuple[list[int], list[Cells]]:
+    """The first rows that are not blank, and where they stand."""
+    csv.field_size_limit(SAMPLE_CHARACTERS)
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True)
+    places, rows = [], []
+    for place, row in islice(enumerate(reader), skip, None):
+        if any(map(str.strip, row)):
+            places.append(place)
+            rows.append(row)
+            n_cells -= len(row)
+        if n_cells < 0 and len(rows) >= 100:
+            break
+    return places, rows
+
+
+def _usual_width(rows: list[Cells]) -> int:
+    return max(Counter(map(len, rows)).items(), key=lambda item: item[::-1])[0]
+
+
+def _find_separator(text: str, options: Namespace) -> str:
+    """The one that leaves the most cells reading as numbers."""
+
+    def merit(separator: str) -> tuple[bool, float, bool, int]:
+        rows = _sample(text, separator, options.skip_rows or 0, 0)[1] or [[""]]
+        body = rows[len(rows) // 2 :]
+        width = _usual_width(body)
+        cells = [cell for row in body for cell in row[:50]]
+        return (
+            sum(len(row) == width for row in body) >= 0.7 * len(body),
+            round(sum(map(is_number_like, cells)) / len(cells), 2),
+            not (options.decimal_comma and separator == ","),
+            width,
+        )
+
+    merits = {separator: merit(separator) for separator in ",;\t|"}
+    best = max(merits, key=merits.__getitem__)
+    if merits[best][-1] == 1 and (spaced := merit(" "))[:2] > merits[best][:2] and spaced[0]:
+        return " "
+    return best
+
+
+def _first_full_row(rows: list[Cells], numeric: list[int]) -> int:
+    """Titles do not reach across the table. A header may leave its first cell blank."""
+    needed = [at for at in numeric if at] or [min(1, len(rows[-1]) - 1)]
+    for index, row in enumerate(rows):
+        filled = sum(bool(row[at].strip()) for at in needed)
+        if filled == len(needed) or (filled > 2 and 2 * filled > len(needed)):
+            return index
+    return 0
+
+
+def _is_header(rows: list[Cells], numeric: list[int]) -> bool | None:
+    """Whether the first row holds names. None where it could be either."""
+    cells = [rows[0][at].strip() for at in numeric if rows[0][at].strip()]
+    n_numbers = sum(map(is_number_like, cells))
+    if n_numbers < len(cells):
+        return True if n_numbers == 0 else None
+    if not cells:
+        return True
+    if all(cell.isascii() and cell.isdecimal() for cell in cells) and len(cells) > 1:
+        # Names like 0, 1, 2 or 2020, 2021, 2022, over cells that are not of that kind.
+        values = [int(cell) for cell in cells]
+        if values == list(range(values[0], values[0] + len(values))):
+            fractions = any(not row[at].strip().isdecimal() for row in rows[1:9] for at in numeric)
+            return None if fractions or values[0] >= 1900 else False
+    return False

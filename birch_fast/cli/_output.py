@@ -1,0 +1,148 @@
+"""Writing labels, alone or beside the input's rows."""
+
+import gzip
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .._input import Indices
+from .._storage import check_writable, replacing
+from ._columns import free_name
+from ._dataset import Dataset, Part
+
+Write = Callable[[Part, Indices], object]
+
+TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
+
+
+def check_outputs(inputs: list[str], outputs: list[str | None]) -> None:
+    """Before any work, make sure that each output can be written and destroys nothing."""
+    taken = list(inputs)
+    for output in filter(None, outputs):
+        check_writable(output)
+        for other in taken:
+            both_exist = os.path.exists(output) and os.path.exists(other)
+            if os.path.realpath(output) == os.path.realpath(other) or (
+                both_exist and os.path.samefile(output, other)
+            ):
+                role = "an input" if other in inputs else "another output"
+                raise ValueError(f"{output} is also {role}, and would be overwritten")
+        taken.append(output)
+
+
+def needs_cells(output: str | None) -> bool:
+    if output is None or output.lower().endswith(".npy"):
+        return False
+    if output.lower().endswith((".parquet", *TEXT_SUFFIXES)):
+        return True
+    raise ValueError(f"{output}: the output must end in .npy, .csv, .tsv, .csv.gz or .parquet")
+
+
+def label_column(dataset: Dataset) -> str:
+    return free_name("cluster", [column.name for column in dataset.files[0].columns])
+
+
+@contextmanager
+def open_output(output: str | None, dataset: Dataset) -> Iterator[Write]:
+    if output is None:
+        yield lambda *_: None
+        return
+    with replacing(output) as path:
+        if not needs_cells(output):
+            writer = _label_vector(path)
+        elif output.lower().endswith(".parquet"):
+            writer = _parquet(path, dataset)
+        else:
+            writer = _text(path, dataset, output.lower())
+        with writer as write:
+            yield write
+
+
+def _for_every_row(part: Part, labels: Indices) -> Indices:
+    if part.good is None:
+        return labels
+    every = np.full(len(part.good), -1)
+    every[part.good] = labels
+    return every
+
+
+@contextmanager
+def _label_vector(path: Path) -> Iterator[Write]:
+    """NumPy pads the header so that the length can be filled in afterwards."""
+    header = {"descr": "<i8", "fortran_order": False, "shape": (0,)}
+    with open(path, "wb") as file:
+        np.lib.format.write_array_header_1_0(file, header)
+        start = file.tell()
+        yield lambda *labelled: file.write(np.asarray(_for_every_row(*labelled), "<i8").data)
+        header["shape"] = ((file.tell() - start) // 8,)
+        file.seek(0)
+        np.lib.format.write_array_header_1_0(file, header)
+
+
+def _labelled_table(part: Part, labels: Indices, dataset: Dataset) -> Any:
+    import pyarrow as pa
+
+    assert part.cells is not None
+    column = pa.array(_for_every_row(part, labels), mask=None if part.good is None else ~part.good)
+    names = [column.name for column in dataset.files[0].columns]
+    return pa.table([*part.cells, column], names=[*names, label_column(dataset)])
+
+
+@contextmanager
+def _parquet(path: Path, dataset: Dataset) -> Iterator[Write]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    writer = None
+
+    def write(part: Part, labels: Indices) -> None:
+        nonlocal writer
+        table = _labelled_table(part, labels, dataset)
+        for name, values in zip(dataset.names, part.numbers, strict=False):
+            at = table.column_names.index(name)
+            if pa.types.is_string(table.field(at).type):  # numbers from a text file
+                table = table.set_column(at, name, pa.array(values, from_pandas=True))
+        repetitive = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
+        writer = writer or pq.ParquetWriter(file, table.schema, use_dictionary=repetitive)
+        try:
+            table = table.cast(writer.schema)
+        except pa.ArrowException as error:
+            raise ValueError(f"the input files give one column different types: {error}") from error
+        writer.write_table(table)
+
+    with open(path, "wb") as file:
+        try:
+            yield write
+        finally:
+            if writer is not None:
+                writer.close()
+
+
+@contextmanager
+def _text(path: Path, dataset: Dataset, name: str) -> Iterator[Write]:
+    import pyarrow as pa
+    from pyarrow import csv
+
+    separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
+
+    def encode(table: Any) -> Any:
+        # Arrow quotes either every string or none, so try none first.
+        for style in ("none", "needed"):
+            buffer = pa.BufferOutputStream()
+            options = csv.WriteOptions(include_header=False, batch_size=8192, delimiter=separator, quoting_style=style)
+            try:
+                csv.write_csv(table, buffer, options)
+                break
+            except pa.ArrowInvalid:
+                if style == "needed":
+                    raise
+        return buffer.getvalue()
+
+    names = [*(column.name for column in dataset.files[0].columns), label_column(dataset)]
+    with gzip.open(path, "wb", 1) if name.endswith(".gz") else open(path, "wb") as file:
+        file.write(encode(pa.table([[name] for name in names], names=names)))
+        yield lambda part, labels: file.write(encode(_labelled_table(part, labels, dataset)))

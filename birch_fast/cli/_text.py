@@ -1,0 +1,144 @@
+"""CSV and its kin, read by Arrow as text so that no cell is changed on its way to the output."""
+
+import csv
+from argparse import Namespace
+from collections import deque
+from collections.abc import Generator, Iterator
+from itertools import chain, pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from .._input import Table
+from ._columns import is_number_like
+from ._files import Batch, InputFile, reading, to_numbers
+from ._layout import SAMPLE_CHARACTERS, find_layout, wrong_encoding
+
+OVERLONG = "has more cells than the table has columns"
+
+
+class TextFile(InputFile):
+    def __init__(self, path: Path, options: Namespace) -> None:
+        self.path, self._options = path, options
+        self._layout = layout = find_layout(path, options)
+        self.columns, self.has_names, self.n_titles = layout.columns, layout.has_header, layout.n_titles
+
+    def batches(self, chosen: list[int], with_cells: bool) -> Generator[Batch, None, None]:
+        batches = (self._batch(*block, chosen) for block in self._blocks())
+        totals, n_rows = np.zeros(len(chosen)), 0
+        for batch, following in pairwise(chain(filter(lambda b: b.features.n_rows, batches), [None])):
+            assert batch is not None
+            with np.errstate(all="ignore"):
+                totals += [np.sum(values, where=values == values) for values in batch.features.data]
+                n_rows += batch.features.n_rows
+                last = np.array([values[-1] for values in batch.features.data])
+                adds_up = np.allclose(2 * last, totals, rtol=1e-5, atol=0) and last.any()
+            if following is None and adds_up and n_rows > 4 and len(self.columns) > 1:
+                batch.faults[batch.features.n_rows - 1] = "is the total of the rows above"
+            yield batch
+
+    def _blocks(self) -> Iterator[tuple[Any, int, dict[int, str]]]:
+        """Tables of text, each with the number of its first row and its faulty rows."""
+        names = [str(at) for at in range(len(self.columns))]
+        uneven: deque[Any] = deque()  # rows of another width, which Arrow leaves out
+        next_row = self._layout.n_skipped + 1
+        compression = "gzip" if self.path.suffix.lower() == ".gz" else None
+        with reading(self.path), pa.input_stream(pa.OSFile(str(self.path.absolute())), compression) as file:
+            try:
+                reader = arrow_csv.open_csv(
+                    file,
+                    arrow_csv.ReadOptions(
+                        use_threads=False,  # or it cannot number the rows
+                        block_size=SAMPLE_CHARACTERS,
+                        skip_rows_after_names=self._layout.n_skipped,
+                        column_names=names,
+                        encoding=self._options.encoding,
+                    ),
+                    arrow_csv.ParseOptions(
+                        delimiter=self._layout.separator,
+                        newlines_in_values=True,
+                        ignore_empty_lines=False,
+                        invalid_row_handler=lambda row: uneven.append(row) or "skip",  # type: ignore[func-returns-value]
+                    ),
+                    arrow_csv.ConvertOptions(
+                        column_types=dict.fromkeys(names, pa.binary()), null_values=[]
+                    ),
+                )
+                for block in chain(reader, [pa.RecordBatch.from_pylist([], reader.schema)]):
+                    table, faults = self._with_uneven_rows(self._as_text(block), next_row, uneven)
+                    yield table, next_row, faults
+                    next_row += len(table)
+            except UnicodeError as error:
+                raise wrong_encoding(self.path, self._options.encoding) from error
+            except pa.ArrowInvalid as error:
+                if "straddl" not in str(error):
+                    raise
+                raise ValueError(
+                    f"{self.path} has a quote that is never closed, or a row of more than "
+                    f"{SAMPLE_CHARACTERS} bytes, after row {next_row - 1}"
+                ) from error
+
+    def _as_text(self, block: Any) -> Any:
+        try:
+            return pa.table([cells.cast(pa.string()) for cells in block.columns], block.column_names)
+        except pa.ArrowInvalid as error:
+            raise wrong_encoding(self.path, self._options.encoding) from error
+
+    def _with_uneven_rows(
+        self, table: Any, first_row: int, uneven: deque[Any]
+    ) -> tuple[Any, dict[int, str]]:
+        """Put such rows back in their places: short ones padded, long ones with the rest joined."""
+        width, separator = table.num_columns, self._layout.separator
+        places: list[int] = []
+        rows, faults = [], {}
+        while uneven and uneven[0].number <= first_row + len(table) + len(rows):
+            row = uneven.popleft()
+            cells = next(csv.reader([row.text], delimiter=separator, skipinitialspace=True), [])
+            places.append(row.number - first_row)
+            if any(map(str.strip, cells[width:])):
+                faults[places[-1]] = OVERLONG
+                cells[width - 1] = separator.join(cells[width - 1 :])
+            rows.append((cells + [""] * width)[:width])
+        if not rows:
+            return table, faults
+        added = pa.table([list(cells) for cells in zip(*rows, strict=True)], table.column_names)
+        is_added = np.zeros(len(table) + len(rows), bool)
+        is_added[places] = True
+        order = np.argsort(np.argsort(is_added, kind="stable"))
+        return pa.concat_tables([table, added]).take(order), faults
+
+    def _batch(self, table: Any, first_row: int, faults: dict[int, str], chosen: list[int]) -> Batch:
+        cells = [column.combine_chunks() for column in table.columns]
+        for column in cells:
+            self._check_quotes(column, first_row)
+        values = [to_numbers(cells[at], self._options.decimal_comma) for at in chosen]
+        numbers: range | np.ndarray = range(first_row, first_row + len(table))
+        blank = np.isnan(values[0])
+        for column in cells:
+            if not blank.any():
+                break
+            blank &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), ""))
+        if blank.any():
+            kept = np.flatnonzero(~blank)
+            cells, values = [column.take(kept) for column in cells], [each[kept] for each in values]
+            faults = {int(np.searchsorted(kept, row)): fault for row, fault in faults.items()}
+            numbers = first_row + kept
+        return Batch(Table(values, len(numbers), len(chosen)), dict(enumerate(cells)), numbers, faults)
+
+    def _check_quotes(self, column: Any, first_row: int) -> None:
+        """A stray quote takes the rows after it into one cell, and no parser objects."""
+        data = column.buffers()[2]
+        if data is None or b"\n" not in data.to_pybytes():
+            return
+        numeric = [at for at, each in enumerate(self.columns) if each.holds_numbers]
+        for row in np.flatnonzero(np.asarray(pc.match_substring(column, "\n"))):
+            cells = column[row].as_py().split("\n")[1].split(self._layout.separator)
+            if len(cells) == len(self.columns) and all(is_number_like(cells[at]) for at in numeric):
+                raise ValueError(
+                    f"{self.path}, row {first_row + row} has a quote that is not closed, and takes "
+                    "in the rows below"
+                )
