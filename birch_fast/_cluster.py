@@ -52,7 +52,7 @@ def cluster_tree(tree: CFTree, n_clusters: Any, given: dict[str, Any]) -> Cluste
     if not len(tree):
         raise ValueError("the tree is empty")
     model = Clustering(tree.copy(), parameters)
-    model.tree._change(core.CoreTree.reabsorb_outliers)
+    model.tree._core.reabsorb_outliers()
     model._result  # noqa: B018 - any error belongs to this call
     return model
 
@@ -145,12 +145,12 @@ def fit(data: Whole | Batches, parameters: Parameters, keep_labels: bool = True)
 def conclude(model: Clustering, scan: Scan, sparse: bool, team: core.Team) -> Result:
     """Phases 2 to 4, for a model whose tree has just taken all its rows."""
     parameters, tree = model._parameters, model.tree
-    tree._change(core.CoreTree.reabsorb_outliers)
+    tree._core.reabsorb_outliers()
     with phase(team, parameters.progress, "global clustering", None):
-        partition = find_partition(tree, parameters, team)
+        partition = find_partition(tree._contents, parameters, team)
     if wants_scans(parameters):
         partition = refine(partition, tree._contents.features.centers, parameters, scan, sparse)
-    return model._settle(partition)
+    return model._settle(tree._contents, partition)
 
 
 def _build(data: Whole | Batches, parameters: Parameters, team: core.Team) -> tuple[Clustering, bool]:

@@ -183,10 +183,11 @@ class Clustering:
                 f"n_clusters={n_clusters} is more than the {len(self.tree)} subclusters. "
                 "Fit again with that n_clusters, or with a larger max_subclusters"
             )
+        contents = self.tree._contents
         with start_team(parameters.n_jobs) as team:
-            partition = find_partition(self.tree, parameters, team)
+            partition = find_partition(contents, parameters, team)
         self._parameters, self._previous = parameters, None
-        self._settle(partition)
+        self._settle(contents, partition)
         return self
 
     def save(self, path: FilePath) -> None:
@@ -209,7 +210,7 @@ class Clustering:
 
     def _current(self) -> Result | None:
         latest = self._latest
-        return latest if latest and latest.contents is self.tree._contents else None
+        return latest if latest and latest.contents.is_current else None
 
     def _ids_so_far(self) -> Labeller | None:
         if self._latest is None or not self._latest.parameters.has_global_step:
@@ -221,7 +222,7 @@ class Clustering:
         """The clusters of the tree as it stands, by the global step if they are not yet known."""
         return self._current() or self._redo(self._parameters)
 
-    def _settle(self, partition: Partition) -> Result:
+    def _settle(self, contents: Contents, partition: Partition) -> Result:
         wanted, found = self._parameters.n_clusters, len(partition.centers)
         if isinstance(wanted, int) and found < wanted:
             cause = "X has no more distinct rows" if self.threshold == 0 else "lower the threshold"
@@ -229,7 +230,7 @@ class Clustering:
             category = getattr(sys.modules.get("sklearn.exceptions"), "ConvergenceWarning", None)
             message = f"Found {found} clusters where {wanted} were asked for: {cause}"
             warnings.warn(message, category or UserWarning, stacklevel=4)
-        self._latest = Result(self.tree._contents, partition, self._parameters)
+        self._latest = Result(contents, partition, self._parameters)
         return self._latest
 
     def _update(self, table: Table, parameters: Parameters) -> None:
@@ -248,13 +249,13 @@ class Clustering:
     def _redo(self, parameters: Parameters) -> Result:
         """Run the global step now, keeping the ids of the last one."""
         self._check_change(parameters)
-        previous = self._ids_so_far()
+        contents, previous = self.tree._contents, self._ids_so_far()
         with start_team(parameters.n_jobs) as team:
-            partition = find_partition(self.tree, parameters, team)
+            partition = find_partition(contents, parameters, team)
             if previous is not None and parameters.has_global_step:
-                partition = keep_ids(partition, self.tree._contents.features, previous, team)
+                partition = keep_ids(partition, contents.features, previous, team)
         self._parameters = parameters
-        return self._settle(partition)
+        return self._settle(contents, partition)
 
     def _check_change(self, parameters: Parameters) -> None:
         """A stream may change its parameters only as far as the tree allows."""

@@ -17,25 +17,25 @@ from ._parameters import Parameters
 from ._partition import Labeller, Partition
 from ._sifting import find_outliers
 from ._simd import core
-from ._tree import CFTree
+from ._tree import Contents
 
 SMALLEST_SCALE = 1e-140  # below it, squared distances vanish in float64
 MATRIX_SUBCLUSTERS = 4096  # for steps that may hold every pairwise distance: 134 MB
 WARD_WORK = 5e9  # subclusters² x features that Ward does in about a tenth of a second
 
 
-def find_partition(tree: CFTree, parameters: Parameters, team: core.Team) -> Partition:
-    subclusters = tree._contents.features
+def find_partition(contents: Contents, parameters: Parameters, team: core.Team) -> Partition:
+    subclusters = contents.features
     _check_scale(subclusters)
     if parameters.max_diameter is not None:
         subclusters.require_diameter(parameters.max_diameter)
-    leaves, members = _choose_leaves(tree, parameters, team)
+    leaves, members = _choose_leaves(subclusters, parameters, team)
     linkage = None
     if parameters.has_foreign_clusterer:
         labels = _ask_foreign(parameters.n_clusters, leaves)
     elif parameters.has_global_step:
         linkage = link(leaves, parameters.linkage, team)
-        labels = _cut(leaves, linkage, parameters, tree._core.facts()["n_rows"], team)
+        labels = _cut(leaves, linkage, parameters, contents.n_rows, team)
     else:
         labels = np.arange(len(leaves.weights))
     clusters = leaves.pooled(labels, int(labels.max()) + 1)
@@ -61,12 +61,11 @@ def _check_scale(subclusters: Features) -> None:
 
 
 def _choose_leaves(
-    tree: CFTree, parameters: Parameters, team: core.Team
+    leaves: Features, parameters: Parameters, team: core.Team
 ) -> tuple[Features, Indices]:
     """What Phase 3 works on, and where in that each subcluster went: -1 for an outlier."""
-    leaves = tree._contents.features
     members = np.arange(len(leaves.weights))
-    most = _most_leaves(parameters, tree.n_features)
+    most = _most_leaves(parameters, leaves.centers.shape[1])
     if parameters.has_global_step and len(members) > most:
         leaves, members = _condensed(leaves, parameters, most, team)
     if parameters.outliers:

@@ -38,7 +38,7 @@ def cut_into(linkage: Floats, count: int) -> Indices:
 
 
 def cut_by_diameter(linkage: Floats, leaves: Features, max_diameter: float) -> Indices:
-    widest = core.measure_dendrogram(linkage, *leaves)[2][len(leaves.weights) :]
+    widest = core.widest_diameters(linkage, *leaves)[len(leaves.weights) :]
     return _numbered(core.cut_dendrogram(linkage, (widest <= max_diameter).view("u1")))
 
 

@@ -19,15 +19,17 @@ from ._threads import start_team
 
 
 class Contents:
-    """What has been read out of a tree since it last changed."""
+    """A tree's subclusters at one moment, in scaled units."""
 
     def __init__(self, tree: core.CoreTree, divisors: Floats | None) -> None:
         self._tree, self._divisors = tree, divisors
+        self.version = tree.version  # read first, so that a change meanwhile makes it stale
+        self.features = Features(*map(read_only, tree.leaves()))
+        self.n_rows: int = tree.facts()["n_rows"]
 
-    @cached_property
-    def features(self) -> Features:
-        """The subclusters, in scaled units."""
-        return Features(*map(read_only, self._tree.leaves()))
+    @property
+    def is_current(self) -> bool:
+        return self.version == self._tree.version
 
     @cached_property
     def searchable(self) -> core.Centers:
@@ -93,7 +95,6 @@ class CFTree:
     def insert(self, X: Matrix, sample_weight: ArrayLike | None = None) -> "CFTree":
         """Insert one row or many. If any is refused, none is inserted."""
         if sample_weight is None and self._takes_plain_rows and self._core.insert_plain_row(X):
-            self._cache = None
             return self
         rows = self._rows_to_insert(read_table(X, sample_weight, one_row=True))
         with start_team(self._parameters.n_jobs) as team:
@@ -134,7 +135,6 @@ class CFTree:
         self._insert_features(entries.subset(slice(start, end)))
         if self._parameters.outliers:
             self._core.take_outliers(*entries.subset(slice(end, None)), state["reals"][1])
-            self._cache = None
         return self
 
     def condense(self, max_subclusters: int) -> "CFTree":
@@ -247,7 +247,7 @@ class CFTree:
     @property
     def _contents(self) -> Contents:
         contents = self._cache
-        if contents is None:
+        if contents is None or not contents.is_current:
             contents = self._cache = Contents(self._core, self._divisors)
         return contents
 
@@ -306,10 +306,7 @@ class CFTree:
         """A change that may be refused halfway is first tried on a copy."""
         if rehearse:
             change(self.copy()._core)
-        try:
-            change(self._core)
-        finally:
-            self._cache = None
+        change(self._core)
 
     def _state(self) -> State:
         parameters = {name: getattr(self._parameters, name) for name in TREE_PARAMETERS}

@@ -19,6 +19,7 @@ cdef int insert_source(Tree* tree, const Source* source, Crew* crew) except -1 n
     cdef Row rows[CHUNK_ROWS]
     cdef intp i, n, position = 0
     memset(&block, 0, sizeof(Block))
+    tree.version += source.n_rows > 0
     if source.sparse and not tree.keeps_norms:
         keep_norms(tree, tree.root)
     try:
@@ -54,6 +55,7 @@ cdef struct Features:
 
 cdef int insert_features(Tree* tree, Features features, bint scattered, Crew* crew) except -1 nogil:
     cdef intp i, at = 0, step = scatter_step(features.count) if scattered and features.count else 1
+    tree.version += 1
     for i in range(features.count):
         tree.next_tag = at
         if features.weights[at] > 0:

@@ -25,10 +25,10 @@ def cut_dendrogram(const double[:, ::1] linkage, const uint8_t[::1] made):
     return tops.base[:n]
 
 
-def measure_dendrogram(
+def widest_diameters(
     const double[:, ::1] linkage, const double[:, ::1] leaf_centers, leaf_weights, leaf_sse
 ):
-    """For every node, leaves first: its weight, its sse, and the widest diameter at or below it."""
+    """For every node, leaves first: the widest diameter at or below it."""
     cdef intp i, a = 0, b = 0, n = leaf_centers.shape[0], d = leaf_centers.shape[1]
     cdef double[:, ::1] centers = np.array(leaf_centers)
     cdef double[::1] weights = np.resize(leaf_weights, 2 * n - 1)
@@ -49,4 +49,4 @@ def measure_dendrogram(
             widest[i] = sqrt(measure(INTRACLUSTER, 0, weights[i], sse[i], 0, 0))
             if i >= n:
                 widest[i] = max(widest[i], widest[a], widest[b])
-    return weights.base, sse.base, widest.base
+    return widest.base

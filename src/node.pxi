@@ -48,6 +48,7 @@ cdef struct Tree:
     intp n_nodes
     intp nbytes
     int64_t n_rows          # inserted so far; it sets the block size
+    int64_t version         # rises with every call that may change the entries
     bint balance_splits     # set once plain splits have made the tree degenerate
     Node* outliers          # entries set aside, oldest first; NULL if that is off
     double dropped_weight   # of the outliers that no longer fitted there

@@ -21,6 +21,7 @@ cdef void reabsorb_outliers(Tree* tree) noexcept nogil:
     cdef intp slot
     if buffer == NULL or tree.n_entries == 0:
         return
+    tree.version += 1
     for slot in range(buffer.count):
         probe = entry_of(tree, buffer, slot)
         leaf = descend(tree, probe, NULL)

@@ -160,10 +160,6 @@ cdef class Rows:
         return self.source.n_rows
 
     @property
-    def n_features(self):
-        return self.source.n_features
-
-    @property
     def sparse(self):
         return self.source.sparse
 

@@ -113,6 +113,10 @@ cdef class CoreTree:
             return 0
         return node_bytes(self.tree.outliers.capacity, self.tree.n_features)
 
+    @property
+    def version(self):
+        return self.tree.version
+
     def facts(self):
         """The tree's size, and the numbers that change as it grows."""
         cdef Tree* tree = self.tree
@@ -161,6 +165,7 @@ cdef class CoreTree:
                 return False
             try:
                 work_alone(&crew)
+                self.tree.version += 1
                 insert_feature(self.tree, Feature(<const double*>view.buf, 1, 0), NULL, &crew)
                 self.tree.n_rows += 1
             finally:
@@ -183,6 +188,7 @@ cdef class CoreTree:
         cdef Link link
         link.tag = -1
         with self:
+            self.tree.version += 1
             self.tree.dropped_weight += dropped_weight
             make_room_for_outliers(self.tree, features.count)
             for i in range(features.count):
@@ -207,6 +213,7 @@ cdef class CoreTree:
         """Shrink to `most` subclusters. Returns False if max_diameter prevents that."""
         cdef bint reached = False
         with self, nogil:
+            self.tree.version += 1
             reached = shrink(self.tree, most, most, &team.crew)
             reabsorb_outliers(self.tree)
         return reached

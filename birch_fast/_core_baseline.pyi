@@ -1,0 +1,152 @@
+from collections.abc import Callable
+from enum import IntEnum
+from typing import Any, Self, final
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+_Floats = NDArray[np.float64]
+_Indices = NDArray[np.intp]
+_Features = tuple[_Floats, _Floats, _Floats]
+
+MAX_FEATURES: int
+MAX_NODE_CAPACITY: int
+MAX_SUBCLUSTERS: int
+DEFAULT_BUDGET: int
+VALUE_LIMIT: float
+WEIGHT_LIMIT: float
+LIGHT_WEIGHT_SHARE: float
+OUTLIER_SHARE_LIMIT: float
+api_capsule: object
+
+class Measure(IntEnum):
+    EUCLIDEAN = 0
+    MANHATTAN = 1
+    INTERCLUSTER = 2
+    INTRACLUSTER = 3
+    VARIANCE = 4
+    RADIUS = 5
+
+class Linkage(IntEnum):
+    SINGLE = 0
+    COMPLETE = 1
+    AVERAGE = 2
+
+class Detail(IntEnum):
+    TOTAL = 0
+    SIZES = 1
+    OFFSETS = 2
+
+@final
+class Team:
+    on_rows: Callable[[int], object] | None
+    def __new__(cls, n_threads: int) -> Self: ...
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_: object) -> None: ...
+    def report(self) -> None: ...
+
+@final
+class Rows:
+    def __new__(
+        cls,
+        data: Any,
+        n_rows: int,
+        n_features: int,
+        weights: _Floats | None = None,
+        divisors: _Floats | None = None,
+        normalize: bool = False,
+        first_row: int = 0,
+    ) -> Self: ...
+    def __len__(self) -> int: ...
+    @property
+    def sparse(self) -> bool: ...
+    def are_good(self) -> bool: ...
+    def use_canonical_order(self) -> None: ...
+    def to_array(self, start: int = 0, n_rows: int | None = None) -> _Floats: ...
+    def moments(self, team: Team) -> tuple[float, _Floats, _Floats]: ...
+
+@final
+class CoreTree:
+    def __new__(
+        cls,
+        *,
+        n_features: int,
+        branching_factor: int,
+        leaf_capacity: int,
+        distance: Measure,
+        absorption: Measure,
+        threshold: float,
+        by_blocks: bool,
+        max_entries: int,
+        budget_may_grow: bool,
+        memory_limit: int,
+        max_diameter: float,
+        split_factor: float,
+        merge_refinement: bool,
+        outlier_capacity: int,
+    ) -> Self: ...
+    def __enter__(self) -> None: ...
+    def __exit__(self, *_: object) -> None: ...
+    @property
+    def version(self) -> int: ...
+    def facts(self) -> dict[str, Any]: ...
+    def assured_entries(self) -> int: ...
+    def insert(self, rows: Rows, scattered: bool, team: Team) -> None: ...
+    def insert_plain_row(self, row: object) -> bool: ...
+    def insert_features(
+        self, centers: _Floats, weights: _Floats, sse: _Floats, scattered: bool, team: Team
+    ) -> None: ...
+    def insert_and_track(
+        self, centers: _Floats, weights: _Floats, sse: _Floats, team: Team
+    ) -> _Indices: ...
+    def take_outliers(
+        self, centers: _Floats, weights: _Floats, sse: _Floats, dropped_weight: float
+    ) -> None: ...
+    def reabsorb_outliers(self) -> None: ...
+    def condense(self, most: int, team: Team) -> bool: ...
+    def leaves(self) -> _Features: ...
+    def state(self) -> dict[str, NDArray[Any]]: ...
+    def restore(self, state: dict[str, NDArray[Any]]) -> None: ...
+    def fault(self) -> str | None: ...
+
+@final
+class Centers:
+    def __new__(cls, points: _Floats) -> Self: ...
+    def scan(
+        self,
+        rows: Rows,
+        team: Team,
+        *,
+        labels: _Indices | None = None,
+        gaps: _Floats | None = None,
+        clusters: _Indices | None = None,
+        centers: _Floats | None = None,
+        limits: _Floats | None = None,
+        detail: Detail = ...,
+    ) -> tuple[_Floats, float, float, int]: ...
+
+def feature_distance(
+    kind: Measure,
+    center_a: _Floats,
+    weight_a: float,
+    sse_a: float,
+    center_b: _Floats,
+    weight_b: float,
+    sse_b: float,
+) -> float: ...
+def pool_features(
+    centers: _Floats, weights: _Floats, sse: _Floats, groups: _Indices, n_groups: int
+) -> _Features: ...
+def node_size(capacity: int, n_features: int) -> int: ...
+def all_distances(rows: Rows, centers: _Floats, dtype: DTypeLike, team: Team) -> NDArray[Any]: ...
+def ward_linkage(centers: _Floats, weights: _Floats, team: Team) -> _Floats: ...
+def matrix_linkage(
+    kind: Linkage, distances: _Floats, leaf_weights: _Floats, team: Team
+) -> _Floats: ...
+def cut_dendrogram(linkage: _Floats, made: NDArray[np.uint8]) -> _Indices: ...
+def widest_diameters(
+    linkage: _Floats, leaf_centers: _Floats, leaf_weights: _Floats, leaf_sse: _Floats
+) -> _Floats: ...
+def polish_centers(
+    points: _Floats, weights: _Floats, inner_sse: float, seeds: _Floats, team: Team
+) -> _Indices: ...

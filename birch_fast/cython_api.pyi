@@ -1,0 +1,1 @@
+# Its functions are for cimport: see cython_api.pxd.
