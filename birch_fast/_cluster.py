@@ -103,8 +103,12 @@ class Batches:
         for batch in self._make_batches():
             table = read_table(batch)
             first = first or (table.n_features, table.names)
-            if table.n_features != first[0] or (table.names and table.names != (first[1] or table.names)):
-                raise ValueError(f"the batch at row {n_rows} differs from the first in its features")
+            if table.n_features != first[0] or (
+                table.names and table.names != (first[1] or table.names)
+            ):
+                raise ValueError(
+                    f"the batch at row {n_rows} differs from the first in its features"
+                )
             table.first_row = n_rows
             n_rows += table.n_rows
             if self.n_rows is not None and n_rows > self.n_rows:
@@ -136,7 +140,9 @@ def fit(data: Whole | Batches, parameters: Parameters, keep_labels: bool = True)
 
         def scan(labeller: Labeller, detail: core.Detail) -> Tally:
             with phase(team, parameters.progress, "labelling", data.n_rows):
-                return reduce(Tally.joined, _tallies(data, model.tree, labeller, detail, labels, team))
+                return reduce(
+                    Tally.joined, _tallies(data, model.tree, labeller, detail, labels, team)
+                )
 
         conclude(model, scan, sparse, team).labels = labels
     return model
@@ -153,7 +159,9 @@ def conclude(model: Clustering, scan: Scan, sparse: bool, team: core.Team) -> Re
     return model._settle(tree._contents, partition)
 
 
-def _build(data: Whole | Batches, parameters: Parameters, team: core.Team) -> tuple[Clustering, bool]:
+def _build(
+    data: Whole | Batches, parameters: Parameters, team: core.Team
+) -> tuple[Clustering, bool]:
     """Phase 1. Also returns whether the rows are sparse."""
     tree_parameters = parameters
     if parameters.feature_scale == "standard":

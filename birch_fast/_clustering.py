@@ -263,7 +263,11 @@ class Clustering:
             return
         self._parameters.require_same_tree(parameters)
         count, budget = parameters.n_clusters, self.tree._budget
-        if count != self._parameters.n_clusters and isinstance(count, int) and 0 < budget < 2 * count:
+        if (
+            count != self._parameters.n_clusters
+            and isinstance(count, int)
+            and 0 < budget < 2 * count
+        ):
             raise ValueError(
                 f"n_clusters changed to {count}, but the tree's budget is {budget} subclusters. "
                 f"Start again with max_subclusters={automatic_budget(parameters, self.n_features)}"

@@ -87,7 +87,9 @@ class CFNode(ReadOnly):
 
     @cached_property
     def centroids_(self) -> NDArray[np.floating]:
-        return self._views.array(self._node.centers if self._node else np.empty((0, self.n_features)))
+        return self._views.array(
+            self._node.centers if self._node else np.empty((0, self.n_features))
+        )
 
     @property
     def squared_norm_(self) -> NDArray[np.floating]:

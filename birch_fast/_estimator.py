@@ -24,7 +24,9 @@ def _fitted(name: str) -> Any:
     def read(self: "Birch") -> Any:
         value = getattr(self._fitted_model, name)
         if value is None:
-            raise AttributeError(f"this model has no {name}_: see the API reference for when it does")
+            raise AttributeError(
+                f"this model has no {name}_: see the API reference for when it does"
+            )
         return value
 
     return property(read, doc=getattr(getattr(Clustering, name, None), "__doc__", None))

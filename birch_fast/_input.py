@@ -92,7 +92,9 @@ def as_numbers(array: NDArray[Any], name: str, column: object = None) -> NDArray
 def _first_bad_cell(array: NDArray[Any], name: str, column: object) -> Exception:
     def describe(index: tuple[int, ...], value: object) -> str:
         cell = [*index] if column is None else [*index, column]
-        where = ", ".join(f"{axis} {at!r}" for axis, at in zip(("row", "column"), cell, strict=False))
+        where = ", ".join(
+            f"{axis} {at!r}" for axis, at in zip(("row", "column"), cell, strict=False)
+        )
         return f"{name} contains {value!r}" + (f" at {where}" if where else "")
 
     # One word among numbers turns a whole list into text, so look for the word first.

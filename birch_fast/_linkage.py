@@ -30,7 +30,9 @@ def count_distinct(linkage: Floats) -> int:
 
 def tops_of_cut(linkage: Floats, count: int) -> Indices:
     """For each leaf, the node of the dendrogram that is its cluster, out of `count`."""
-    return core.cut_dendrogram(linkage, (np.arange(len(linkage)) <= len(linkage) - count).view("u1"))
+    return core.cut_dendrogram(
+        linkage, (np.arange(len(linkage)) <= len(linkage) - count).view("u1")
+    )
 
 
 def cut_into(linkage: Floats, count: int) -> Indices:

@@ -43,14 +43,21 @@ def to_state(saved: Saved) -> State:
     if saved.parameters.has_foreign_clusterer:
         clusterer = parameters["n_clusters"]
         unsaved = isinstance(clusterer, UnsavedClusterer)
-        parameters["n_clusters"] = {"foreign": clusterer.name if unsaved else type(clusterer).__name__}
+        parameters["n_clusters"] = {
+            "foreign": clusterer.name if unsaved else type(clusterer).__name__
+        }
     header.update(parameters=parameters, feature_names=saved.feature_names)
     optional: dict[str, Any] = {"labels": saved.labels}
     if saved.partition is not None:
         optional |= {f"cluster_{name}": value for name, value in vars(saved.partition).items()}
     if saved.previous is not None:
-        optional |= {"previous_targets": saved.previous.targets, "previous_ids": saved.previous.clusters}
-    arrays.update({name: np.asarray(value) for name, value in optional.items() if value is not None})
+        optional |= {
+            "previous_targets": saved.previous.targets,
+            "previous_ids": saved.previous.clusters,
+        }
+    arrays.update(
+        {name: np.asarray(value) for name, value in optional.items() if value is not None}
+    )
     return State(header, arrays)
 
 

@@ -47,7 +47,9 @@ def refine(
     automatic = parameters.refine == "auto"
     if automatic and sparse and not parameters.outliers:
         partition = _settle_directions(partition, scan)
-    most, tolerance = (SPARSE_SCANS if sparse else DENSE_SCANS) if automatic else (parameters.refine, 0)
+    most, tolerance = (
+        (SPARSE_SCANS if sparse else DENSE_SCANS) if automatic else (parameters.refine, 0)
+    )
     for number in range(1, most):
         tally = scan_by(partition, core.Detail.OFFSETS)
         moved = _moved(partition, tally, OVERSHOOT if automatic and not parameters.outliers else 1)
@@ -83,7 +85,9 @@ def _settle_directions(partition: Partition, scan: Scan) -> Partition:
         if not lengths.all():
             break
         targets = partition.centers * (lengths.mean() / lengths)
-        tally = scan(Labeller(targets, np.arange(len(targets)), partition.centers), core.Detail.OFFSETS)
+        tally = scan(
+            Labeller(targets, np.arange(len(targets)), partition.centers), core.Detail.OFFSETS
+        )
         moved = _moved(partition, tally, 1)
         if moved.inertia >= ceiling or not moved.weights.all():
             break

@@ -29,7 +29,9 @@ def check_writable(path: FilePath) -> Path:
         raise FileNotFoundError(f"cannot write {path}: the folder {target.parent} does not exist")
     if target.exists() and not target.is_file():
         raise OSError(f"cannot write {path}: it is not a regular file")
-    if not os.access(target.parent, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
+    if not os.access(target.parent, os.W_OK) or (
+        target.exists() and not os.access(target, os.W_OK)
+    ):
         raise PermissionError(f"cannot write {path}: permission denied")
     return target
 

@@ -256,7 +256,9 @@ class CFTree:
 
     def _check_width(self, n_features: int, name: str) -> None:
         if n_features != self._n_features:
-            raise ValueError(f"{name} has {n_features} features, but {self._n_features} are expected")
+            raise ValueError(
+                f"{name} has {n_features} features, but {self._n_features} are expected"
+            )
 
     def _check_counts(self, weights: Floats | None) -> None:
         option = self._parameters.diameter_option
@@ -296,11 +298,8 @@ class CFTree:
         self._check_counts(features.weights)
         if self._parameters.max_diameter is not None:
             features.require_diameter(self._parameters.max_diameter)
-        scattered = self._parameters.threshold == "auto" and self._parameters.order != "given"
         with start_team(self._parameters.n_jobs) as team:
-            self._change(
-                lambda tree: tree.insert_features(*features, scattered, team), self._may_refuse
-            )
+            self._change(lambda tree: tree.insert_features(*features, team), self._may_refuse)
 
     def _change(self, change: Callable[[core.CoreTree], object], rehearse: bool = False) -> None:
         """A change that may be refused halfway is first tried on a copy."""

@@ -83,7 +83,9 @@ class Birch(_estimator.Birch):
 
     def __getstate__(self) -> dict[str, Any]:
         # The lazy labels hold on to the rows.
-        return {key: value for key, value in super().__getstate__().items() if key != "_lazy_labels"}
+        return {
+            key: value for key, value in super().__getstate__().items() if key != "_lazy_labels"
+        }
 
     def _fit(self, X: Matrix, sample_weight: Matrix, parameters: Parameters) -> Self:
         if not dask.is_dask_collection(X):
@@ -96,7 +98,9 @@ class Birch(_estimator.Birch):
         pieces = _pieces(X, sample_weight)
         for_tasks = replace(parameters, n_jobs=parameters.n_jobs or 1)
         if parameters.feature_scale == "standard":
-            for_tasks = for_tasks.with_scale(deviations(_fold(pieces, _measure, None, join_moments)))
+            for_tasks = for_tasks.with_scale(
+                deviations(_fold(pieces, _measure, None, join_moments))
+            )
         empty = CFTree._for(shape.n_features, for_tasks, entry_budget(parameters, shape.n_features))
         tree = _fold(pieces, _build, empty, _merge)
         if not len(tree):
@@ -122,7 +126,9 @@ class Birch(_estimator.Birch):
         frozen._parameters = replace(frozen._parameters, n_jobs=self.n_jobs or 1)
         return frozen
 
-    def _map(self, X: Matrix, function: Callable[..., Any], job: Any, dtype: Any, *width: int) -> Any:
+    def _map(
+        self, X: Matrix, function: Callable[..., Any], job: Any, dtype: Any, *width: int
+    ) -> Any:
         self._read_like_fitted(_stand_in(X))
         lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * X.npartitions
         shared = _shared(job)
@@ -152,7 +158,10 @@ def _pieces(X: Matrix, sample_weight: Matrix) -> list[Any]:
         if getattr(sample_weight, "npartitions", None) != len(blocks):
             raise ValueError("sample_weight must be a Dask collection partitioned like X")
         weights = list(sample_weight.to_delayed())
-    return [delayed(Piece)(number, *pair) for number, pair in enumerate(zip(blocks, weights, strict=True))]
+    return [
+        delayed(Piece)(number, *pair)
+        for number, pair in enumerate(zip(blocks, weights, strict=True))
+    ]
 
 
 def _shared(job: Any) -> Any:
@@ -160,7 +169,9 @@ def _shared(job: Any) -> Any:
     return delayed(job, traverse=False)
 
 
-def _fold(pieces: list[Any], function: Callable[..., Any], job: Any, join: Callable[..., Any]) -> Any:
+def _fold(
+    pieces: list[Any], function: Callable[..., Any], job: Any, join: Callable[..., Any]
+) -> Any:
     shared = _shared(job)
     level = [delayed(_run)(function, piece, shared) for piece in pieces]
     while len(level) > 1:

@@ -18,7 +18,9 @@ __all__ = ["clusters", "dendrogram", "subclusters", "tree"]
 
 MOST_POINTS = 20000
 MOST_NUMBERED = 40
-_PALETTE = np.array(colormaps["tab20"](np.r_[0:14:2, 16, 18, 1:14:2, 17, 19]))  # grey is for outliers
+_PALETTE = np.array(
+    colormaps["tab20"](np.r_[0:14:2, 16, 18, 1:14:2, 17, 19])
+)  # grey is for outliers
 _GREY = (0.55, 0.55, 0.55, 1.0)
 
 
@@ -42,7 +44,12 @@ def clusters(model: Any, X: Matrix = None, ax: Axes | None = None) -> Axes:
     pooled = view.tree._contents.features.pooled(view.labels, count)
     for number, center in enumerate(view.project(pooled.centers) if count <= MOST_NUMBERED else ()):
         if pooled.weights[number]:
-            box = {"boxstyle": "circle,pad=0.2", "facecolor": "white", "alpha": 0.8, "linewidth": 0.5}
+            box = {
+                "boxstyle": "circle,pad=0.2",
+                "facecolor": "white",
+                "alpha": 0.8,
+                "linewidth": 0.5,
+            }
             ax.text(center[0], center[1], str(number), ha="center", va="center", size=8, bbox=box)
     return view.finish(ax, f"{count} clusters")
 
@@ -74,7 +81,9 @@ def dendrogram(model: Any, ax: Axes | None = None, n_branches: int = 60) -> Axes
 
     linkage = _attribute(model, "linkage_matrix")
     if linkage is None or not len(linkage):
-        raise ValueError("this model has no dendrogram: it needs a linkage over two or more subclusters")
+        raise ValueError(
+            "this model has no dendrogram: it needs a linkage over two or more subclusters"
+        )
     ax, count = _axes(ax), _attribute(model, "n_clusters")
     heights = np.r_[0, linkage[:, 2], linkage[-1, 2] * 1.1]
     cut = heights[len(linkage) + 1 - count :][:2].mean()
@@ -121,7 +130,9 @@ class _View:
         if self.tree is None or not len(self.tree):
             raise ValueError("plot needs a fitted model")
         labels = _attribute(model, "subcluster_labels")
-        self.labels = np.zeros(len(self.tree), np.intp) if labels is None else labels.astype(np.intp)
+        self.labels = (
+            np.zeros(len(self.tree), np.intp) if labels is None else labels.astype(np.intp)
+        )
         features, d = self.tree._contents.features, self.tree.n_features
         names = _attribute(model, "feature_names_in")
         self.names = [f"feature {at}" for at in range(min(d, 2))] if names is None else list(names)
@@ -171,4 +182,10 @@ def _sample(X: Matrix) -> Matrix:
     rows = np.sort(np.random.default_rng(0).choice(table.n_rows, count, replace=False))
     if hasattr(X, "tocsr"):
         return X.tocsr()[rows]
-    return X.iloc[rows] if hasattr(X, "iloc") else X[rows] if hasattr(X, "shape") else np.array(X)[rows]
+    return (
+        X.iloc[rows]
+        if hasattr(X, "iloc")
+        else X[rows]
+        if hasattr(X, "shape")
+        else np.array(X)[rows]
+    )

@@ -92,7 +92,7 @@ cdef int api_merge(void* handle, void* other) except -1 nogil:
         copy_leaves(<Guarded*>other, &features, &pool)
         lock_tree(guarded)
         try:
-            insert_features(&guarded.tree, features, True, &crew)
+            insert_features(&guarded.tree, features, &crew)
         finally:
             unlock_tree(guarded)
     finally:

@@ -53,8 +53,9 @@ cdef struct Features:
     double* sse
 
 
-cdef int insert_features(Tree* tree, Features features, bint scattered, Crew* crew) except -1 nogil:
-    cdef intp i, at = 0, step = scatter_step(features.count) if scattered and features.count else 1
+cdef int insert_features(Tree* tree, Features features, Crew* crew) except -1 nogil:
+    """Another tree's subclusters come sorted by place, so an automatic threshold scatters them."""
+    cdef intp i, at = 0, step = scatter_step(features.count) if tree.by_blocks else 1
     tree.version += 1
     for i in range(features.count):
         tree.next_tag = at
@@ -100,7 +101,7 @@ cdef int insert_and_track(Tree* tree, Features features, intp* members, Crew* cr
         tree.owners = take_indices(&pool, features.count)
         for i in range(features.count):
             tree.owners[i], places[i] = i, -1
-        insert_features(tree, features, True, crew)
+        insert_features(tree, features, crew)
         reabsorb_outliers(tree)
         leaf = tree.first_leaf
         while leaf != NULL:

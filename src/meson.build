@@ -5,7 +5,7 @@ cython_args = [
   '-I', meson.project_source_root(),
   '-X', 'language_level=3,wraparound=False,cdivision=True,cpow=True,initializedcheck=False',
   '-X', 'boundscheck=' + (get_option('bounds_checks') ? 'True' : 'False'),
-  '-X', 'auto_pickle=False,binding=False',
+  '-X', 'auto_pickle=False,autotestdict=False,binding=False',
 ]
 c_args = []
 if gnu_like

@@ -169,6 +169,7 @@ cdef int run_scan(Scan* scan, Slab* result, Crew* crew) except -1 nogil:
 
 
 @cython.final
+@cython.internal
 cdef class BuiltIndex:
     cdef Index index
     cdef Pool pool

@@ -62,7 +62,7 @@ cdef intp scatter_step(intp n) noexcept nogil:
         a, b = step, n
         while b:
             a, b = b, a % b
-        if a == 1:
+        if a == 1 or n == 0:
             return step
         step += 1
 

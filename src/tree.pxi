@@ -101,12 +101,10 @@ cdef class CoreTree:
     def __dealloc__(self):
         release_guarded(&self.guarded)
 
-    def __enter__(self):
+    cdef int lock(self) except -1:
+        """Not a context manager: leaving one allocates, which must not fail with the lock held."""
         with nogil:
-            lock_tree(&self.guarded)
-
-    def __exit__(self, *_):
-        unlock_tree(&self.guarded)
+            return lock_tree(&self.guarded)
 
     cdef intp outlier_bytes(self) noexcept:
         if self.tree.outliers == NULL:
@@ -120,7 +118,8 @@ cdef class CoreTree:
     def facts(self):
         """The tree's size, and the numbers that change as it grows."""
         cdef Tree* tree = self.tree
-        with self:
+        self.lock()
+        try:
             return {
                 "n_entries": tree.n_entries,
                 "height": tree.height,
@@ -131,6 +130,8 @@ cdef class CoreTree:
                 "max_entries": tree.max_entries,
                 "n_rows": tree.n_rows,
             }
+        finally:
+            unlock_tree(&self.guarded)
 
     def assured_entries(self):
         """How many subclusters the memory limit leaves room for, at the least."""
@@ -142,8 +143,12 @@ cdef class CoreTree:
             raise ValueError("the rows and the tree differ in width")
         if scattered:
             scatter_order(&source)
-        with self, nogil:
-            insert_checked(self.tree, &source, &team.crew)
+        self.lock()
+        try:
+            with nogil:
+                insert_checked(self.tree, &source, &team.crew)
+        finally:
+            unlock_tree(&self.guarded)
         rows.source.checked = True
 
     def insert_plain_row(self, row):
@@ -174,12 +179,16 @@ cdef class CoreTree:
             PyBuffer_Release(&view)
         return True
 
-    def insert_features(self, centers, weights, sse, bint scattered, Team team not None):
+    def insert_features(self, centers, weights, sse, Team team not None):
         cdef Features features = features_of(centers, weights, sse)
         if centers.shape[1] != self.tree.n_features:
             raise ValueError("the features and the tree differ in width")
-        with self, nogil:
-            insert_features(self.tree, features, scattered, &team.crew)
+        self.lock()
+        try:
+            with nogil:
+                insert_features(self.tree, features, &team.crew)
+        finally:
+            unlock_tree(&self.guarded)
 
     def take_outliers(self, centers, weights, sse, double dropped_weight):
         """Add another tree's outliers to this one's."""
@@ -187,7 +196,8 @@ cdef class CoreTree:
         cdef intp i, d = self.tree.n_features
         cdef Link link
         link.tag = -1
-        with self:
+        self.lock()
+        try:
             self.tree.version += 1
             self.tree.dropped_weight += dropped_weight
             make_room_for_outliers(self.tree, features.count)
@@ -196,44 +206,64 @@ cdef class CoreTree:
                     self.tree,
                     Feature(features.centers + i * d, features.weights[i], features.sse[i]), link,
                 )
+        finally:
+            unlock_tree(&self.guarded)
 
     def reabsorb_outliers(self):
-        with self, nogil:
-            reabsorb_outliers(self.tree)
+        self.lock()
+        try:
+            with nogil:
+                reabsorb_outliers(self.tree)
+        finally:
+            unlock_tree(&self.guarded)
 
     def insert_and_track(self, centers, weights, sse, Team team not None):
         """Fill a new tree. Returns the subcluster that took each feature, or -1 for an outlier."""
         cdef Features features = features_of(centers, weights, sse)
         cdef intp[::1] members = np.empty(features.count, np.intp)
-        with self, nogil:
-            insert_and_track(self.tree, features, &members[0], &team.crew)
+        self.lock()
+        try:
+            with nogil:
+                insert_and_track(self.tree, features, &members[0], &team.crew)
+        finally:
+            unlock_tree(&self.guarded)
         return members.base
 
     def condense(self, intp most, Team team not None):
         """Shrink to `most` subclusters. Returns False if max_diameter prevents that."""
         cdef bint reached = False
-        with self, nogil:
-            self.tree.version += 1
-            reached = shrink(self.tree, most, most, &team.crew)
-            reabsorb_outliers(self.tree)
+        self.lock()
+        try:
+            with nogil:
+                self.tree.version += 1
+                reached = shrink(self.tree, most, most, &team.crew)
+                reabsorb_outliers(self.tree)
+        finally:
+            unlock_tree(&self.guarded)
         return reached
 
     def leaves(self):
         """The subclusters in chain order, as (centers, weights, sse)."""
-        with self:
+        self.lock()
+        try:
             centers, weights, sse = empty_features(self.tree.n_entries, self.tree.n_features)
             export_leaves(self.tree, features_of(centers, weights, sse))
+        finally:
+            unlock_tree(&self.guarded)
         return centers, weights, sse
 
     def state(self):
         """All that `restore` needs to carry on bit for bit, as arrays."""
         cdef Tree* tree = self.tree
-        with self:
+        self.lock()
+        try:
             state = export_structure(tree)
             state["reals"] = np.array([tree.threshold, tree.dropped_weight])
             state["integers"] = np.array(
                 [tree.n_rows, tree.max_entries, tree.balance_splits], np.int64
             )
+        finally:
+            unlock_tree(&self.guarded)
         return state
 
     def restore(self, state):
@@ -249,17 +279,24 @@ cdef class CoreTree:
             raise ValueError("the threshold or a count is out of range")
         if not (max_entries == tree.max_entries or tree.budget_may_grow and 0 < max_entries < 2 ** 40):
             raise ValueError("the budget is out of range")
-        with self:
+        self.lock()
+        try:
             import_structure(tree, state["counts"], state["chain"], features)
             tree.threshold, tree.dropped_weight = threshold, dropped_weight
             tree.n_rows, tree.max_entries, tree.balance_splits = n_rows, max_entries, balance_splits
+        finally:
+            unlock_tree(&self.guarded)
 
     def fault(self):
         """The first broken invariant, or None."""
         cdef double[::1] center = np.empty(self.tree.n_features)
         cdef const char* fault
-        with self, nogil:
-            fault = fault_in_tree(self.tree, &center[0])
+        self.lock()
+        try:
+            with nogil:
+                fault = fault_in_tree(self.tree, &center[0])
+        finally:
+            unlock_tree(&self.guarded)
         return None if fault == NULL else fault.decode()
 
 

@@ -133,6 +133,6 @@ cdef inline intp first_minimum(const double* values, intp n) noexcept nogil:
         for i in range(min(n_vectors - first, 64 // DOUBLE_LANES)):
             bits |= <uint64_t>at_most_d(vectors[first + i], least) << (i * DOUBLE_LANES)
         if bits:
-            return first * DOUBLE_LANES + lowest_bit(bits)
+            return min(first * DOUBLE_LANES + lowest_bit(bits), n - 1)  # NaN lets padding win
         first += 64 // DOUBLE_LANES
     return 0

@@ -18,7 +18,24 @@ import numpy as np
 from birch_fast import Clustering, cluster
 from birch_fast._storage import State, save_state
 
-ODD_NUMBERS = [0, 1, -1, 2, 3, 5, 50, 10**4, 2**31, 2**62, -(2**62), 0.5, 1e-300, 1e300, np.nan, np.inf]
+ODD_NUMBERS = [
+    0,
+    1,
+    -1,
+    2,
+    3,
+    5,
+    50,
+    10**4,
+    2**31,
+    2**62,
+    -(2**62),
+    0.5,
+    1e-300,
+    1e300,
+    np.nan,
+    np.inf,
+]
 ODD_VALUES = [*ODD_NUMBERS, None, True, "auto", "standard", "canonical", "", [], [1, 2], {}]
 
 
@@ -62,7 +79,9 @@ def damage_state(rng, state):
     elif way < 5 and array.size:
         array.put(rng.integers(array.size), np.array(pick(ODD_NUMBERS)).astype(array.dtype))
     elif way == 5 and array.ndim:
-        arrays[name] = pick([array[:-1], array[:0], array[::-1], array.T, np.r_[array, array], array[None]])
+        arrays[name] = pick(
+            [array[:-1], array[:0], array[::-1], array.T, np.r_[array, array], array[None]]
+        )
     elif way == 6:
         arrays[name] = array.astype(pick(["f4", "i4", "i8", ">f8", "u1", "U2"]))
     else:
@@ -72,7 +91,13 @@ def damage_state(rng, state):
 
 def use(model, X):
     try:
-        for method in (model.predict, model.transform, model.score_samples, model.update, model.predict):
+        for method in (
+            model.predict,
+            model.transform,
+            model.score_samples,
+            model.update,
+            model.predict,
+        ):
             method(X)
         model.tree.condense(5).leaves()
     except ValueError:

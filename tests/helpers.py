@@ -34,7 +34,9 @@ def random_blobs(n, n_features, n_clusters, seed=0):
 
 
 def sse_of(X, labels):
-    return sum(X[labels == label].var(axis=0).sum() * np.sum(labels == label) for label in set(labels))
+    return sum(
+        X[labels == label].var(axis=0).sum() * np.sum(labels == label) for label in set(labels)
+    )
 
 
 def nearest(X, centers):

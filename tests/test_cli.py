@@ -66,10 +66,16 @@ def read_rows(name):
 def test_the_rows_come_back_untouched_with_their_labels(run):
     report = run("cluster", "clean.csv", "-k", "4", "-o", "out.csv")
     assert (report["columns"], report["rows"]) == (["x", "y"], 200)
-    assert report["left_out"] == {"id": "numbers the rows", "name": "text", "zip": "codes with leading zeros"}
+    assert report["left_out"] == {
+        "id": "numbers the rows",
+        "name": "text",
+        "zip": "codes with leading zeros",
+    }
     assert [each["rows"] for each in report["clusters"]] == np.bincount(EXPECTED.labels).tolist()
     labels = ["cluster", *map(str, EXPECTED.labels)]
-    assert read_rows("out.csv") == [[*row, label] for row, label in zip(read_rows("clean.csv"), labels, strict=True)]
+    assert read_rows("out.csv") == [
+        [*row, label] for row, label in zip(read_rows("clean.csv"), labels, strict=True)
+    ]
 
 
 FORMS = {
@@ -104,7 +110,12 @@ def test_a_file_as_people_save_it_gives_the_clean_result(run, form, name):
 @pytest.mark.parametrize(
     ("text", "encoding", "message", "flags"),
     [
-        (CLEAN.replace(",", ";").replace(".", ","), "utf-8", "row 2, column 'x'", ["--decimal-comma"]),
+        (
+            CLEAN.replace(",", ";").replace(".", ","),
+            "utf-8",
+            "row 2, column 'x'",
+            ["--decimal-comma"],
+        ),
         (CLEAN, "cp1252", "not utf-8", ["--encoding", "cp1252"]),
         (CLEAN, "utf-16", "not utf-8", ["--encoding", "utf-16"]),
         ("id,name,zip,2025,2026\n" + BODY, "utf-8", "names", ["--header"]),
@@ -140,7 +151,10 @@ def test_a_bad_row_stops_the_run_or_gets_no_label(run, fail, row, message):
 
 @pytest.mark.parametrize("after", ["", '9,"b",01,1,2\n' + BODY])
 def test_a_stray_quote_does_not_swallow_rows(fail, after):
-    write("in.csv", "x,y,name\n" + "1,2,a\n" * 9 + '1,2,"a\n' + "3,4,b\n" * 9 + (after and '5,6,"c"\n'))
+    write(
+        "in.csv",
+        "x,y,name\n" + "1,2,a\n" * 9 + '1,2,"a\n' + "3,4,b\n" * 9 + (after and '5,6,"c"\n'),
+    )
     assert "row 11 has a quote" in fail("cluster", "in.csv", "-k", "2")
 
 
@@ -211,7 +225,9 @@ def test_odd_names_stay_text(run):
     names, path = ['$\\bad{$ "a"', "[b], 'c'); --"], "it's [a] $x$ *.csv"
     pd.DataFrame(X, columns=names).assign(z=0.5).to_csv(path, index=False)
     asked = ",".join('"' + name.replace('"', '""') + '"' for name in names)
-    report = run("cluster", path, "-k", "4", "--columns", asked, "--plot", "a $.png", "-o", "out.csv")
+    report = run(
+        "cluster", path, "-k", "4", "--columns", asked, "--plot", "a $.png", "-o", "out.csv"
+    )
     assert report["columns"] == read_rows("out.csv")[0][:2] == names
     assert Path("a $.png").read_bytes().startswith(b"\x89PNG")
 
@@ -220,7 +236,10 @@ def test_parameters_are_flags(run):
     report = run("cluster", "clean.csv", "--max-diameter", "3", "--threshold", "0.5", "--outliers",
                  "--feature-scale", "1,2", "--memory-limit", "1MB")  # fmt: skip
     expected = cluster(X, None, max_diameter=3, threshold=0.5, outliers=True, feature_scale=[1, 2])
-    assert (report["n_clusters"], report["outliers"]) == (expected.n_clusters, np.sum(expected.labels < 0))
+    assert (report["n_clusters"], report["outliers"]) == (
+        expected.n_clusters,
+        np.sum(expected.labels < 0),
+    )
 
 
 @pytest.mark.parametrize(
@@ -268,7 +287,18 @@ def test_a_terminal_gets_progress_and_ctrl_c_leaves_the_old_output():
     write("out.npy", "old")
     terminal, attached = pty.openpty()
     termios.tcsetwinsize(attached, (24, 100))
-    command = ["-m", "birch_fast", "cluster", "in.npy", "-k", "5", "--threshold", "0.3", "-o", "out.npy"]
+    command = [
+        "-m",
+        "birch_fast",
+        "cluster",
+        "in.npy",
+        "-k",
+        "5",
+        "--threshold",
+        "0.3",
+        "-o",
+        "out.npy",
+    ]
     with subprocess.Popen([sys.executable, *command], stderr=attached) as process:
         os.close(attached)
         shown = b""

@@ -128,7 +128,9 @@ def test_a_tree_can_be_clustered_and_stays_as_it_is():
 def test_sparse_rows_give_the_dense_tree_under_a_numeric_threshold(rng):
     X = rng.normal(size=(1500, 200)) * (rng.random((1500, 200)) < 0.04)
     for distance in ("euclidean", "manhattan", "variance"):
-        trees = [CFTree(200, 2.0, distance=distance).insert(rows) for rows in (X, sparse.csr_array(X))]
+        trees = [
+            CFTree(200, 2.0, distance=distance).insert(rows) for rows in (X, sparse.csr_array(X))
+        ]
         assert_same_tree(*trees)
 
 
@@ -144,7 +146,7 @@ def test_sparse_topics_are_found(rng):
 
 def test_threads_follow_the_environment(monkeypatch, capsys):
     monkeypatch.setenv("OMP_NUM_THREADS", "1")
-    assert (count_threads(None), count_threads(3), count_threads(-10**4)) == (1, 3, 1)
+    assert (count_threads(None), count_threads(3), count_threads(-(10**4))) == (1, 3, 1)
     birch_fast.show_config()
     assert "threads       1" in capsys.readouterr().out
 

@@ -20,7 +20,12 @@ X, LABELS = random_blobs(60000, 4, 25)
 
 @pytest.fixture(scope="module", autouse=True)
 def client():
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
     with LocalCluster(processes=True, **options) as cluster, Client(cluster) as connected:
         yield connected
 

@@ -65,7 +65,10 @@ def test_duplicates_make_one_subcluster_each(rng, estimator):
         ("birch_fast.Birch(threshold=0.5).fit(normal(size=(30000, 10)))", 300),
         ("birch_fast.compat.Birch().fit(normal(size=(30000, 10)))", 300),
         ("birch_fast.Birch(10, threshold=0.5).fit(normal(size=(1000000, 10)))", 1000),
-        ("birch_fast.Birch(20).fit(scipy.sparse.random(2000, 100000, 2e-4, 'csr', None, rng))", 1000),
+        (
+            "birch_fast.Birch(20).fit(scipy.sparse.random(2000, 100000, 2e-4, 'csr', None, rng))",
+            1000,
+        ),
     ],
 )
 def test_memory_is_linear_in_the_subclusters(call, limit):
@@ -113,7 +116,9 @@ def test_one_far_row_is_not_swallowed(rng):
 
 
 @BOTH
-@pytest.mark.parametrize("duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))])
+@pytest.mark.parametrize(
+    "duplicate", [copy.deepcopy, lambda model: pickle.loads(pickle.dumps(model))]
+)
 def test_a_large_model_can_be_copied_and_carries_on(rng, estimator, duplicate):
     X = rng.normal(size=(16000, 6))
     model = estimator(threshold=0.1, n_clusters=None).partial_fit(X[:13000])
@@ -139,7 +144,9 @@ def test_batches_from_one_reused_buffer(estimator):
 @pytest.mark.parametrize("n_features", [3, 500])
 def test_two_sparse_entries_in_one_cell_add(n_features):
     X = sparse.csr_array(([1.0, 5, 2, 4], [2, 0, 2, 1], [0, 3, 4]), (2, n_features))
-    assert_array_equal(Birch(None, order="given").fit(X).subcluster_centers_[:, :3], [[5, 0, 3], [0, 4, 0]])
+    assert_array_equal(
+        Birch(None, order="given").fit(X).subcluster_centers_[:, :3], [[5, 0, 3], [0, 4, 0]]
+    )
     assert X.nnz == 4
 
 
@@ -150,7 +157,9 @@ def test_tree_parameters_cannot_change_between_batches(estimator, change):
     model = estimator().partial_fit(X).set_params(**change)
     with pytest.raises(ValueError, match=f"{next(iter(change))} changed"):
         model.partial_fit(X)
-    assert len(set(estimator().partial_fit(X).set_params(n_clusters=4).partial_fit(X).predict(X))) == 4
+    assert (
+        len(set(estimator().partial_fit(X).set_params(n_clusters=4).partial_fit(X).predict(X))) == 4
+    )
 
 
 @BOTH

@@ -26,7 +26,10 @@ def mixed_frame(X):
 
 
 FORMS = {
-    **{code: lambda X, code=code: X.astype(code) for code in "f2 f4 g i1 i2 i4 i8 u1 u2 u4 u8".split()},
+    **{
+        code: lambda X, code=code: X.astype(code)
+        for code in ["f2", "f4", "g", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8"]
+    },
     **{code: lambda X, code=code: X.astype(code) for code in (">f8", ">f4", ">i2", "O")},
     "fortran": np.asfortranarray,
     "fortran-uint8": lambda X: np.asfortranarray(X, np.uint8),

@@ -15,7 +15,9 @@ def noisy_blobs(n):
 
 
 @pytest.mark.parametrize("n", [2000, 100000])
-@pytest.mark.parametrize("more", [{}, {"order": "given"}, {"threshold": 0.5}, {"threshold": 0.01}], ids=str)
+@pytest.mark.parametrize(
+    "more", [{}, {"order": "given"}, {"threshold": 0.5}, {"threshold": 0.01}], ids=str
+)
 def test_uniform_noise_around_twenty_blobs(n, more):
     X, labels = noisy_blobs(n)
     model = cluster(X, 20, outliers=True, **more)
@@ -53,6 +55,10 @@ def test_outliers_are_set_aside_and_taken_back():
     assert tree.outlier_weight > 0 == CFTree(2, max_subclusters=400).insert(X).outlier_weight
     taken_back = cluster(tree, 20).tree
     assert len(taken_back) == len(tree) and taken_back.outlier_weight < tree.outlier_weight
-    for changed, total in ((taken_back, 1), (tree.copy().condense(50), 1), (tree.copy().merge(tree), 2)):
+    for changed, total in (
+        (taken_back, 1),
+        (tree.copy().condense(50), 1),
+        (tree.copy().merge(tree), 2),
+    ):
         changed.check()
         assert changed.weights.sum() + changed.outlier_weight == total * len(X)

@@ -13,7 +13,7 @@ import birch_fast
 
 CONSUMER = """
 # cython: language_level=3, boundscheck=False
-from birch_fast cimport cython_api as api
+from birch_fast cimport cython_api as bf
 
 cdef extern from "Python.h":
     int PyGILState_Check() nogil
@@ -26,21 +26,21 @@ def summarize(const double[:, ::1] rows, double threshold):
     cdef double[:, ::1] centers = np.empty((n, d))
     cdef double[::1] weights = np.empty(n), sse = np.empty(n), distances = np.empty(n)
     cdef Py_ssize_t[::1] nearest = np.empty(n, np.intp)
-    cdef api.Tree first = NULL, second = NULL
+    cdef bf.Tree first = NULL, second = NULL
     cdef bint had_the_gil = True
     try:
         with nogil:
             had_the_gil = PyGILState_Check()
-            first, second = api.tree_create(d, threshold, 50, 0), api.tree_create(d, threshold, 50, 0)
-            api.tree_insert(first, &rows[0, 0], n // 2, NULL)
-            api.tree_insert(second, &rows[n // 2, 0], n - n // 2, NULL)
-            api.tree_merge(first, second)
-            api.tree_nearest(first, &rows[0, 0], n, &nearest[0], &distances[0])
-            count = api.tree_export(first, 0, NULL, NULL, NULL)
-            api.tree_export(first, count, &centers[0, 0], &weights[0], &sse[0])
+            first, second = bf.tree_create(d, threshold, 50, 0), bf.tree_create(d, threshold, 50, 0)
+            bf.tree_insert(first, &rows[0, 0], n // 2, NULL)
+            bf.tree_insert(second, &rows[n // 2, 0], n - n // 2, NULL)
+            bf.tree_merge(first, second)
+            bf.tree_nearest(first, &rows[0, 0], n, &nearest[0], &distances[0])
+            count = bf.tree_export(first, 0, NULL, NULL, NULL)
+            bf.tree_export(first, count, &centers[0, 0], &weights[0], &sse[0])
     finally:
-        api.tree_free(first)
-        api.tree_free(second)
+        bf.tree_free(first)
+        bf.tree_free(second)
     assert not had_the_gil
     return centers.base[:count], weights.base[:count], nearest.base, distances.base
 """
@@ -77,7 +77,9 @@ def test_another_package_can_cimport_the_tree(tmp_path):
 
 def test_the_stubs_match_the_compiled_modules(tmp_path):
     pytest.importorskip("mypy")
-    (tmp_path / "mypy.ini").write_text("[mypy]\nignore_errors = true\nignore_missing_imports = true\n")
+    (tmp_path / "mypy.ini").write_text(
+        "[mypy]\nignore_errors = true\nignore_missing_imports = true\n"
+    )
     modules = ["birch_fast._core_baseline", "birch_fast._cpu"]
     done = subprocess.run(
         [sys.executable, "-m", "mypy.stubtest", "--mypy-config-file", "mypy.ini", "--concise", *modules],
@@ -93,4 +95,7 @@ def test_the_version_is_the_distributions():
 
 def test_the_package_imports_from_the_root_of_a_checkout():
     code = "import birch_fast; print(birch_fast.cluster([[0], [1], [9]], 2).n_clusters)"
-    assert subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1]).strip() == b"2"
+    assert (
+        subprocess.check_output([sys.executable, "-c", code], cwd=Path(__file__).parents[1]).strip()
+        == b"2"
+    )

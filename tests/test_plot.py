@@ -33,7 +33,10 @@ def test_rows_are_sampled_and_coloured_by_cluster():
 
 def test_circles_stand_at_the_subclusters_in_the_inputs_units():
     model = Birch(threshold=1.0, feature_scale=[2, 5]).fit(blobs(500)[0])
-    circles, order = plot.subclusters(model).collections[0], np.argsort(-model.subcluster_weights_, kind="stable")
+    circles, order = (
+        plot.subclusters(model).collections[0],
+        np.argsort(-model.subcluster_weights_, kind="stable"),
+    )
     assert_allclose(circles.get_offsets(), model.subcluster_centers_[order])
     assert_allclose(circles.get_heights(), 10 * model.subcluster_radii_[order])
 

@@ -181,7 +181,9 @@ DEGENERATE = {
 
 
 @pytest.mark.filterwarnings("ignore:Found . clusters")
-@pytest.mark.parametrize("more", [{}, {"branching_factor": 2}, {"branching_factor": 2, "threshold": 0.0}], ids=str)
+@pytest.mark.parametrize(
+    "more", [{}, {"branching_factor": 2}, {"branching_factor": 2, "threshold": 0.0}], ids=str
+)
 @pytest.mark.parametrize("name", DEGENERATE)
 def test_degenerate_data_gives_a_sound_tree_of_bounded_size(name, more):
     X = DEGENERATE[name]

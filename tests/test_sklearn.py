@@ -22,7 +22,10 @@ BOTH = pytest.mark.parametrize("estimator", [Birch, compat.Birch], ids=["Birch",
 
 # KMeans is excused from the same two.
 REPEATS_DIFFER = "the order of the rows numbers the clusters, and repeating rows changes it"
-EXCUSED = {f"check_sample_weight_equivalence_on_{kind}_data": REPEATS_DIFFER for kind in ("dense", "sparse")}
+EXCUSED = {
+    f"check_sample_weight_equivalence_on_{kind}_data": REPEATS_DIFFER
+    for kind in ("dense", "sparse")
+}
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -101,7 +104,9 @@ def test_scripts_can_walk_the_drop_ins_tree():
         ]  # fmt: skip
 
     X, _ = blobs(400)
-    ours, theirs = (kind(branching_factor=4).fit(X) for kind in (compat.Birch, sklearn.cluster.Birch))
+    ours, theirs = (
+        kind(branching_factor=4).fit(X) for kind in (compat.Birch, sklearn.cluster.Birch)
+    )
     assert_allclose(describe(ours.root_), describe(theirs.root_), atol=1e-6)
     leaves = ours._get_leaves()
     assert [leaf.prev_leaf_ for leaf in leaves] == [ours.dummy_leaf_, *leaves[:-1]]
@@ -124,7 +129,9 @@ def test_frames_in_and_out_of_a_pipeline(estimator, library, output):
 
 @BOTH
 def test_a_grid_search(estimator):
-    search = GridSearchCV(estimator(), {"n_clusters": [2, 4, 7]}, scoring="adjusted_rand_score", cv=2)
+    search = GridSearchCV(
+        estimator(), {"n_clusters": [2, 4, 7]}, scoring="adjusted_rand_score", cv=2
+    )
     assert search.fit(*blobs(600)).best_params_ == {"n_clusters": 4}
 
 

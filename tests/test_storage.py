@@ -91,7 +91,10 @@ def test_format_1_still_opens():
     assert (len(model.labels_), model.n_clusters_, model.tree_.height) == (40, 2, 3)
     assert_allclose(np.sort(model.cluster_centers_[:, 0]), [9.5, 109.5])
     rows = pd.DataFrame({"x": [0.0, 119.0], "y": [0.0, 2.0]})
-    assert_array_equal(model.partial_fit(rows).predict(rows), model.subcluster_labels_[model.tree_.nearest(rows)[0]])
+    assert_array_equal(
+        model.partial_fit(rows).predict(rows),
+        model.subcluster_labels_[model.tree_.nearest(rows)[0]],
+    )
     assert model.subcluster_weights_.sum() == 42
 
 

@@ -38,7 +38,7 @@ def test_bad_batches_are_named():
         "fresh iterator": lambda: once,
         "NaN at row 20001, column 0": lambda: [X, [[1, 2], [np.nan, 0]]],
         "row 20000 differs": lambda: [X, np.ones((2, 3))],
-        "no rows": lambda: [],
+        "no rows": list,
         "must be a callable": iter(BATCHES),
     }.items():
         with pytest.raises((ValueError, TypeError), match=message):

@@ -51,7 +51,10 @@ def test_a_numeric_threshold_gives_the_subclusters_of_scikit_learn(n_features, b
     X, _ = random_blobs({2: 200, 3: 300, 500: 1500}.get(branching_factor, 700), n_features, 6)
     threshold = {1: 0.004, 2: 0.1, 5: 0.7}.get(n_features, 0.68 * np.sqrt(n_features))
     theirs = sklearn.cluster.Birch(
-        threshold=threshold, branching_factor=branching_factor, n_clusters=None, compute_labels=False
+        threshold=threshold,
+        branching_factor=branching_factor,
+        n_clusters=None,
+        compute_labels=False,
     ).fit(X)
     tree = CFTree(n_features, threshold, branching_factor=branching_factor).insert(X)
     tree.check()

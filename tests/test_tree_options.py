@@ -50,9 +50,15 @@ def test_blocks_route_by_the_distance(rng, distance):
     """With a threshold that takes everything, a row joins the entry that the distance names."""
     seeds = [rng.normal(size=(size, 3)) * spread + rng.normal(0, 2, 3)
              for size, spread in [(2, 0.1), (300, 2), (5, 1), (40, 0.2)] * 2]  # fmt: skip
-    state = CFTree(3, distance=distance).insert_features(
-        [s.mean(axis=0) for s in seeds], [len(s) for s in seeds], [len(s) * s.var(axis=0).sum() for s in seeds]
-    )._state()
+    state = (
+        CFTree(3, distance=distance)
+        .insert_features(
+            [s.mean(axis=0) for s in seeds],
+            [len(s) for s in seeds],
+            [len(s) * s.var(axis=0).sum() for s in seeds],
+        )
+        ._state()
+    )
     state.arrays["tree_reals"][0], state.arrays["tree_integers"][0] = 1e9, 10**6
     for row in rng.normal(0, 2, (20, 3)):
         by_block, by_row = CFTree._from_state(state), CFTree._from_state(state)
@@ -115,7 +121,9 @@ def test_the_representative_order_reads_every_row_once(n):
     X = np.arange(n, dtype=float)[:, None]
     tree = CFTree(1, 0.1, order="representative", leaf_capacity=200).insert(X)
     assert_array_equal(np.sort(tree.centers, axis=0), X)
-    assert n < 10 or not np.array_equal(tree.centers, CFTree(1, 0.1, leaf_capacity=200).insert(X).centers)
+    assert n < 10 or not np.array_equal(
+        tree.centers, CFTree(1, 0.1, leaf_capacity=200).insert(X).centers
+    )
 
 
 def test_normalize_is_the_same_as_unit_rows(rng):
@@ -171,11 +179,19 @@ def test_contradictions_name_both_options(pair):
 
 
 @pytest.mark.parametrize(
-    "option", [{"absorption": "diameter"}, {"distance": "intracluster"}, {"max_diameter": 1.0}], ids=str
+    "option",
+    [{"absorption": "diameter"}, {"distance": "intracluster"}, {"max_diameter": 1.0}],
+    ids=str,
 )
 def test_the_diameter_refuses_fractions_of_a_point(option):
     with pytest.raises(ValueError, match=f"{next(iter(option))}.*0.5 at row 1"):
         CFTree(2, **option).insert(np.eye(2), [1, 0.5])
+
+
+def test_rows_of_weight_zero_under_a_distance_that_divides_by_the_weight(rng):
+    X, weights = rng.normal(size=(5000, 2)), np.arange(5000) % 2
+    tree = CFTree(2, distance="intercluster", max_subclusters=200, branching_factor=5)
+    assert_summarizes(tree.insert(X, weights), X, weights)
 
 
 @st.composite
@@ -210,7 +226,13 @@ def parameter_sets(draw):
 
 
 @pytest.mark.filterwarnings("ignore:Found . clusters")
-@given(parameter_sets(), st.sampled_from([1, 2, 9, 70]), st.integers(1, 1500), st.booleans(), st.booleans())
+@given(
+    parameter_sets(),
+    st.sampled_from([1, 2, 9, 70]),
+    st.integers(1, 1500),
+    st.booleans(),
+    st.booleans(),
+)
 def test_every_other_combination_works(parameters, n_features, n_rows, weighted, as_sparse):
     X, _ = random_blobs(n_rows, n_features, 4)
     if as_sparse:

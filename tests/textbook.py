@@ -62,7 +62,10 @@ class TextbookTree:
         sets, capacity = node.point_sets(), self.capacity[node.is_leaf]
         first, second = self._pair(sets, max)
         leans = np.array(
-            [measure(self.distance, p, sets[first]) - measure(self.distance, p, sets[second]) for p in sets]
+            [
+                measure(self.distance, p, sets[first]) - measure(self.distance, p, sets[second])
+                for p in sets
+            ]
         )
         leans[[first, second]] = -np.inf, np.inf
         stay = np.argsort(leans)[: np.clip(np.sum(leans < 0), len(sets) - capacity, capacity)]

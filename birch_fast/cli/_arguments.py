@@ -53,7 +53,9 @@ def _names(text: str) -> list[str]:
 
 
 def _add_input_flags(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("inputs", nargs="+", metavar="INPUT", help=".npy, .csv, .tsv, .gz or .parquet")
+    parser.add_argument(
+        "inputs", nargs="+", metavar="INPUT", help=".npy, .csv, .tsv, .gz or .parquet"
+    )
     add = parser.add_argument_group("reading the input").add_argument
     add("--columns", type=_names, metavar="A,B", help="the columns to use (default: the numbers)")
     add("--skip-bad-rows", action="store_true", help="give no label to a row with a bad cell")

@@ -43,7 +43,10 @@ class Dataset:
     @property
     def left_out(self) -> dict[str, str]:
         """Each unused column, and why."""
-        chosen, known = set(self._chosen[0]), {column.name.casefold() for column in self.files[0].columns}
+        chosen, known = (
+            set(self._chosen[0]),
+            {column.name.casefold() for column in self.files[0].columns},
+        )
         reasons = {
             column.name: column.left_out or "not asked for"
             for at, column in enumerate(self.files[0].columns)
@@ -154,7 +157,9 @@ def _complaint(cell: object, decimal_comma: bool) -> str:
     return f"{text[:40]!r} is not a plain, finite number. {SKIP_ADVICE}"
 
 
-def _choose(file: InputFile, asked: list[str] | None, names: list[str] | None, count: int) -> list[int]:
+def _choose(
+    file: InputFile, asked: list[str] | None, names: list[str] | None, count: int
+) -> list[int]:
     numeric = [at for at, column in enumerate(file.columns) if column.holds_numbers]
     if asked is not None:
         choices = [find_columns(file.columns, asked, file.path)]

@@ -126,7 +126,9 @@ class ParquetFile(InputFile):
             yield pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
 
     def batches(self, chosen: list[int], with_cells: bool) -> Generator[Batch, None, None]:
-        names = {at: self.columns[at].name for at in (range(len(self.columns)) if with_cells else chosen)}
+        names = {
+            at: self.columns[at].name for at in (range(len(self.columns)) if with_cells else chosen)
+        }
         start = 1
         with self._open() as file:
             wanted = None if with_cells else list(names.values())

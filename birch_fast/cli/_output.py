@@ -133,7 +133,9 @@ def _text(path: Path, dataset: Dataset, name: str) -> Iterator[Write]:
         # Arrow quotes either every string or none, so try none first.
         for style in ("none", "needed"):
             buffer = pa.BufferOutputStream()
-            options = csv.WriteOptions(include_header=False, batch_size=8192, delimiter=separator, quoting_style=style)
+            options = csv.WriteOptions(
+                include_header=False, batch_size=8192, delimiter=separator, quoting_style=style
+            )
             try:
                 csv.write_csv(table, buffer, options)
                 break

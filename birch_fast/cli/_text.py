@@ -25,12 +25,18 @@ class TextFile(InputFile):
     def __init__(self, path: Path, options: Namespace) -> None:
         self.path, self._options = path, options
         self._layout = layout = find_layout(path, options)
-        self.columns, self.has_names, self.n_titles = layout.columns, layout.has_header, layout.n_titles
+        self.columns, self.has_names, self.n_titles = (
+            layout.columns,
+            layout.has_header,
+            layout.n_titles,
+        )
 
     def batches(self, chosen: list[int], with_cells: bool) -> Generator[Batch, None, None]:
         batches = (self._batch(*block, chosen) for block in self._blocks())
         totals, n_rows = np.zeros(len(chosen)), 0
-        for batch, following in pairwise(chain(filter(lambda b: b.features.n_rows, batches), [None])):
+        for batch, following in pairwise(
+            chain(filter(lambda b: b.features.n_rows, batches), [None])
+        ):
             assert batch is not None
             with np.errstate(all="ignore"):
                 totals += [np.sum(values, where=values == values) for values in batch.features.data]
@@ -47,7 +53,10 @@ class TextFile(InputFile):
         uneven: deque[Any] = deque()  # rows of another width, which Arrow leaves out
         next_row = self._layout.n_skipped + 1
         compression = "gzip" if self.path.suffix.lower() == ".gz" else None
-        with reading(self.path), pa.input_stream(pa.OSFile(str(self.path.absolute())), compression) as file:
+        with (
+            reading(self.path),
+            pa.input_stream(pa.OSFile(str(self.path.absolute())), compression) as file,
+        ):
             try:
                 reader = arrow_csv.open_csv(
                     file,
@@ -84,7 +93,9 @@ class TextFile(InputFile):
 
     def _as_text(self, block: Any) -> Any:
         try:
-            return pa.table([cells.cast(pa.string()) for cells in block.columns], block.column_names)
+            return pa.table(
+                [cells.cast(pa.string()) for cells in block.columns], block.column_names
+            )
         except pa.ArrowInvalid as error:
             raise wrong_encoding(self.path, self._options.encoding) from error
 
@@ -111,7 +122,9 @@ class TextFile(InputFile):
         order = np.argsort(np.argsort(is_added, kind="stable"))
         return pa.concat_tables([table, added]).take(order), faults
 
-    def _batch(self, table: Any, first_row: int, faults: dict[int, str], chosen: list[int]) -> Batch:
+    def _batch(
+        self, table: Any, first_row: int, faults: dict[int, str], chosen: list[int]
+    ) -> Batch:
         cells = [column.combine_chunks() for column in table.columns]
         for column in cells:
             self._check_quotes(column, first_row)
@@ -127,7 +140,9 @@ class TextFile(InputFile):
             cells, values = [column.take(kept) for column in cells], [each[kept] for each in values]
             faults = {int(np.searchsorted(kept, row)): fault for row, fault in faults.items()}
             numbers = first_row + kept
-        return Batch(Table(values, len(numbers), len(chosen)), dict(enumerate(cells)), numbers, faults)
+        return Batch(
+            Table(values, len(numbers), len(chosen)), dict(enumerate(cells)), numbers, faults
+        )
 
     def _check_quotes(self, column: Any, first_row: int) -> None:
         """A stray quote takes the rows after it into one cell, and no parser objects."""
