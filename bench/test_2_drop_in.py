@@ -1,0 +1,74 @@
+"""The drop-in, and its parts, against scikit-learn, SciPy and fastcluster."""
+
+import fastcluster
+import numpy as np
+import pytest
+import sklearn.cluster
+from report import Target
+from scipy.cluster import hierarchy
+from sklearn.metrics import adjusted_rand_score
+from workloads import blobs, name_of
+
+from birch_fast import Birch, CFTree, compat
+from birch_fast._linkage import link
+from birch_fast._threads import start_team
+
+# Shape, threshold, and the targets for fit and predict
+CASES = [
+    ((200_000, 2, 100), 0.6, Target(80, 150), Target(25, 60)),
+    ((100_000, 16, 100), 3.7, Target(30, 60), Target(10, 25)),
+    ((50_000, 128, 100), 11.1, Target(8, 20), Target(5, 15)),
+    ((20_000, 768, 50), 27.4, Target(5, 12), Target(3, 10)),
+]
+TABLE = "The drop-in against scikit-learn"
+
+
+@pytest.mark.parametrize(("shape", "threshold", "fit", "predict"), CASES, ids=[name_of(c[0]) for c in CASES])
+def test_fit_predict_and_transform(ours, timed, compare, shape, threshold, fit, predict):
+    (X, _), parameters = blobs(*shape), {"threshold": threshold, "n_clusters": shape[2]}
+    theirs, peer = timed(lambda: sklearn.cluster.Birch(**parameters).fit(X))
+    own, model = ours(lambda: compat.Birch(**parameters).fit(X))
+    more = {
+        "Subclusters": len(model.subcluster_centers_),
+        "ARI to the peer's labels": f"{adjusted_rand_score(peer.labels_, model.labels_):.4f}",
+    }
+    compare(TABLE, f"fit, {name_of(shape)}", own, theirs, fit, **more)
+    times = [timed(lambda each=each: each.predict(X))[0] for each in (model, peer)]
+    compare(TABLE, f"predict, {name_of(shape)}", *times, predict)
+    times = [timed(lambda each=each: each.transform(X[:10000]))[0] for each in (model, peer)]
+    compare("`transform` of 10,000 rows against scikit-learn", name_of(shape), *times, Target(1, 2))
+
+
+@pytest.mark.parametrize(
+    "shape", [(1000, 2, 20), (1000, 16, 20), (1000, 768, 20), (5000, 128, 50), (30000, 2, 100), (30000, 16, 100)],
+    ids=name_of,
+)  # fmt: skip
+def test_ward(ours, timed, compare, shape):
+
+    leaves = CFTree(shape[1], 0.0).insert(blobs(*shape)[0])._contents.features
+    peers = [fastcluster.linkage_vector]
+    if shape[0] <= 5000:  # beyond that, their distance matrices take gigabytes and longer
+        peers += [fastcluster.linkage, hierarchy.linkage]
+    results = [timed(lambda peer=peer: peer(leaves.centers.copy(), "ward")) for peer in peers]
+
+    def ward():
+        with start_team(None) as team:
+            return link(leaves, "ward", team)
+
+    own, linkage = ours(ward)
+    np.testing.assert_allclose(linkage[:, 2], results[0][1][:, 2], rtol=1e-6)
+    work = f"{shape[0]:,} × {shape[1]}"
+    compare("Ward against the faster of SciPy and fastcluster", work, own, min(r[0] for r in results), Target(2, 5))
+
+
+@pytest.mark.parametrize("estimator", [Birch, compat.Birch], ids=["Birch", "compat.Birch"])
+def test_partial_fit_of_one_row(request, ours, timed, compare, estimator):
+    X, _ = blobs(20_000, 16, 20)
+
+    def stream(kind):
+        # No global step, which scikit-learn would run again for every row.
+        model = kind(threshold=4.0, n_clusters=None).partial_fit(X[:19_000])
+        return lambda: [model.partial_fit(row[None]) for row in X[-200:]]
+
+    theirs, own = timed(stream(sklearn.cluster.Birch))[0], ours(stream(estimator))[0]
+    compare("`partial_fit` of one row against scikit-learn", request.node.callspec.id, own / 200, theirs / 200, Target(3, 10))

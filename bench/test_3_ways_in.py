@@ -1,0 +1,151 @@
+"""What other inputs, options, batch sizes, thread counts and SIMD levels cost."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import betulars
+import numpy as np
+import pandas as pd
+import pytest
+from report import Target
+from scipy import sparse
+from sklearn.cluster import KMeans
+from sklearn.feature_extraction.text import TfidfTransformer
+from sklearn.metrics import adjusted_rand_score
+from workloads import CORES, SHAPES, betula, blobs, name_of, settings
+
+from birch_fast import Birch, CFTree
+from birch_fast._cpu import supported_levels
+
+FORMS = {
+    "float32": lambda X: X.astype(np.float32),
+    "uint8": lambda X: X.astype(np.uint8),
+    "Fortran order": np.asfortranarray,
+    "DataFrame": pd.DataFrame,
+}
+OPTIONS = [
+    *({"distance": name} for name in ("manhattan", "intercluster", "intracluster", "variance")),
+    {"absorption": "radius"}, {"sample_weight": 2.5}, {"outliers": True}, {"normalize": True},
+    {"feature_scale": "standard"}, {"order": "canonical"}, {"merge_refinement": True},
+]  # fmt: skip
+
+
+def in_new_process(code, **environment):
+    start = f"from workloads import *; import birch_fast, timeit; settings['seed'] = {settings['seed']}\n"
+    command, folder = [sys.executable, "-c", start + code], Path(__file__).parent
+    return float(subprocess.check_output(command, cwd=folder, env=os.environ | environment))
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=name_of)
+def test_input_forms(timed, record, shape):
+    X = np.clip(blobs(*shape)[0] * (3.5 if shape[1] == 2 else 8) + (20 if shape[1] == 2 else 128), 0, 255).round()
+    base, costs = timed(lambda: Birch(shape[2]).fit_predict(X))[0], {}
+    for name, convert in FORMS.items():
+        rows = convert(X)
+        costs[name] = timed(lambda rows=rows: Birch(shape[2]).fit_predict(rows))[0] / base
+    columns = {"Work": name_of(shape)} | {name: f"{cost:.2f}×" for name, cost in costs.items()}
+    record("Cost of other inputs, against C-ordered float64", columns, max(costs.values()), Target(1.3, 1, True))
+
+
+@pytest.mark.parametrize("option", OPTIONS, ids=str)
+def test_options(timed, record, option):
+    parameters, costs = dict(option), {}
+    weight = parameters.pop("sample_weight", None)
+    for shape in [(1_000_000, 2, 100), (500_000, 16, 100), (200_000, 128, 100)]:
+        (X, _), count = blobs(*shape), shape[2]
+        weights = weight and np.random.default_rng(0).uniform(0, weight, len(X))
+        plain, varied = Birch(count), Birch(count, **parameters)
+        base = timed(lambda X=X, model=plain: model.fit(X))[0]
+        costs[name_of(shape)] = timed(lambda X=X, w=weights, model=varied: model.fit(X, None, w))[0] / base
+    name = "`sample_weight`" if weight else "`{}={!r}`".format(*next(iter(option.items())))
+    columns = {"Option": name} | {name: f"{cost:.2f}×" for name, cost in costs.items()}
+    record("Cost of one option, against the defaults", columns, max(costs.values()), Target(3, 1.5, True))
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=name_of)
+def test_batches(ours, timed, compare, shape):
+    X, _ = blobs(*shape)
+
+    def stream():
+        model = Birch(shape[2])
+        for start in range(0, len(X), 10000):
+            model.partial_fit(X[start : start + 10000])
+        return model.cluster_centers_
+
+    whole = timed(lambda: Birch(shape[2], compute_labels=False).fit(X))[0]
+    compare("`partial_fit` by 10,000 rows, against one `fit` without labels", name_of(shape),
+            ours(stream)[0], whole, Target(1.5, 1.1, True))  # fmt: skip
+
+
+@pytest.mark.parametrize("n_features", [2, 16, 128])
+def test_insert_of_one_row(ours, timed, compare, n_features):
+    rows = list(blobs(50_000, n_features, 100)[0])
+
+    def fill(tree):
+        for row in rows:
+            tree.insert(row)
+
+    theirs = timed(lambda: fill(betulars.CFTree(n_features, maxleaves=2000)))[0]
+    own = ours(lambda: fill(CFTree(n_features, max_subclusters=2000)))[0]
+    compare("`CFTree.insert` of one row, against betulars", f"{n_features} features",
+            own / len(rows), theirs / len(rows), Target(1.5, 1, True))  # fmt: skip
+
+
+def test_text(ours, timed, compare, sparse_set):
+    X = TfidfTransformer().fit_transform(sparse.load_npz(sparse_set))
+    truth = np.load(str(sparse_set).replace("_counts", "_labels"))["y"]
+    count = len(set(truth))
+    theirs, peer = timed(lambda: KMeans(count, random_state=0).fit(X))
+    own, model = ours(lambda: Birch(count).fit(X))
+    scores = (adjusted_rand_score(truth, each.labels_) for each in (model, peer))
+    more = {"SSE ÷ peer's": f"{model.inertia_ / peer.inertia_:.4f}", "ARI (peer's)": "{:.3f} ({:.3f})".format(*scores)}
+    compare("Sparse TF-IDF against `KMeans`", sparse_set.stem, own, theirs, Target(3.5, 1, True), **more)
+
+
+@pytest.mark.skipif(CORES < 2, reason="needs two cores")
+@pytest.mark.parametrize("shape", SHAPES, ids=name_of)
+def test_threads(ours, timed, compare, shape):
+    X, _ = blobs(*shape)
+    one = timed(lambda: Birch(shape[2], n_jobs=1).fit(X))[0]
+    two = ours(lambda: Birch(shape[2], n_jobs=2).fit(X))[0]
+    compare("Two threads against one", name_of(shape), two, one, Target(1.4, 1.8) if shape[1] >= 16 else None)
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=name_of)
+def test_simd_levels(timed, compare, shape):
+    theirs = timed(lambda: betula(blobs(*shape)[0], shape[2]))[0]
+    code = f"X = blobs(*{shape})[0]; print(min(timeit.repeat(lambda: birch_fast.cluster(X, {shape[2]}), number=1)))"
+    for level in supported_levels():
+        compare("Each SIMD level against betula-cluster", f"{level}, {name_of(shape)}",
+                in_new_process(code, BIRCH_FAST_SIMD=level), theirs, Target(2, 4) if level == "avx2" else None)  # fmt: skip
+
+
+@pytest.mark.parametrize(("n_features", "n"), [(2, 200_000), (16, 100_000), (128, 20_000)])
+def test_growth(timed, record, n_features, n):
+    X, _ = blobs(100 * n, n_features, 100)
+    times = [timed(lambda rows=X[: n * scale]: Birch(100).fit_predict(rows))[0] for scale in (1, 10, 100)]
+    steps = times[1] / times[0], times[2] / times[1]
+    columns = {"From": name_of((n, n_features, 100)), "10× the rows": f"{steps[0]:.1f}×",
+               "10× again": f"{steps[1]:.1f}×", "100× in all": f"{times[2] / times[0]:.0f}×"}  # fmt: skip
+    record("Growth of the time", columns, max(steps), Target(11, None, True))
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.parametrize("dtype", ["float64", "float32"])
+@pytest.mark.parametrize("shape", [(20_000_000, 2, 100), *SHAPES], ids=name_of)
+def test_memory(record, shape, dtype):
+    code = f"""
+import ctypes
+X = blobs(*{shape})[0].astype({dtype!r})
+read = lambda name: int(open("/proc/self/status").read().split(name)[1].split()[0]) * 1024
+ctypes.CDLL(None).malloc_trim(0)
+open("/proc/self/clear_refs", "w").write("5")
+before = read("VmRSS:")
+labels = birch_fast.cluster(X, {shape[2]}).labels
+print((read("VmHWM:") - before - labels.nbytes) / 1e6)
+"""
+    megabytes = in_new_process(code)
+    columns = {"Work": f"{name_of(shape)}, {dtype}", "MB": f"{megabytes:.1f}"}
+    record("Peak memory beyond X and the labels", columns, megabytes, Target(64, 16, True) if shape[1] <= 128 else None)

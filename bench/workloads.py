@@ -1,0 +1,74 @@
+"""The data that the benchmarks run on, and the peers at their best settings."""
+
+import functools
+import zlib
+
+import betula_cluster
+import numpy as np
+from sklearn.metrics import adjusted_rand_score
+
+from birch_fast._threads import count_threads
+
+CORES = count_threads(None)
+SHAPES = [(2_000_000, 2, 100), (1_000_000, 16, 100), (500_000, 128, 100), (100_000, 768, 50)]
+
+# The cluster counts that public sets are usually run with. Others take theirs from their labels.
+USUAL_COUNTS = {"birch3": 100, "china_pixels": 64, "skin": 16, "kddcup99_10pct": 23}
+settings = {"seed": 0}
+
+
+def name_of(shape):
+    n, n_features, count = shape
+    rows = f"{n // 10**6}M" if n >= 10**6 else f"{n // 1000}k"
+    return f"{rows} × {n_features}, k={count}"
+
+
+@functools.lru_cache(1)
+def blobs(n, n_features, count, kind="shuffled"):
+    """Unit Gaussians: on a grid of spacing 6 in the plane, else with centres from N(0, 3²)."""
+    rng = np.random.default_rng([settings["seed"], n, n_features, zlib.crc32(kind.encode())])
+    centers = rng.normal(0, 3, (count, n_features))
+    if n_features == 2:
+        centers = 6.0 * np.stack(divmod(np.arange(count), int(np.ceil(count**0.5))), axis=1)
+    sizes = 1 / np.arange(1, count + 1) ** 1.5 if kind == "skewed sizes" else np.ones(count)
+    labels = rng.choice(count, n, p=sizes / sizes.sum())
+    if kind == "sorted":
+        labels.sort()
+    X = rng.standard_normal((n, n_features))
+    if kind != "no clusters":
+        X += centers[labels]
+    if kind == "duplicates":
+        picks = rng.integers(n // 200, size=n)
+        X, labels = X[picks], labels[picks]
+    return X, None if kind == "no clusters" else labels
+
+
+def load_set(path):
+    with np.load(path) as file:
+        X, labels = np.ascontiguousarray(file["X"], np.float64), file.get("y")
+    if path.stem.startswith("kddcup"):  # counts that span nine orders of magnitude
+        X = np.log1p(X)
+    return X, labels, USUAL_COUNTS.get(path.stem) or (16 if labels is None else len(set(labels)))
+
+
+def betula(X, count):
+    return betula_cluster.fit_predict(
+        X, count, method="kmeans", feature="spherical", max_leaves=max(1000, 10 * count),
+        n_shards=CORES,
+    )  # fmt: skip
+
+
+def sse(X, labels):
+    """About each cluster's own mean, whatever centres the clusterer holds."""
+    order = np.argsort(labels, kind="stable")
+    parts = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
+    return float(sum(len(part) * X[part].var(axis=0, dtype=np.float64).sum() for part in parts))
+
+
+def quality(X, truth, ours, theirs):
+    """Table columns that set our labels beside a peer's."""
+    columns = {"SSE ÷ peer's": f"{sse(X, ours) / sse(X, theirs):.3f}", "ARI (peer's)": ""}
+    if truth is not None:
+        scores = (adjusted_rand_score(truth, labels) for labels in (ours, theirs))
+        columns["ARI (peer's)"] = "{:.3f} ({:.3f})".format(*scores)
+    return columns
