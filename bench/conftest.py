@@ -12,7 +12,7 @@ import report
 import workloads
 
 ROWS = []
-SECONDS_EACH = 2.0  # a call is repeated for about this long, and its best time counts
+SECONDS_EACH = 0.8  # a call is repeated for about this long, and its best time counts
 
 
 def pytest_addoption(parser):
@@ -47,16 +47,16 @@ def pytest_terminal_summary(terminalreporter, config):
 
 def first_run(call):
     """Its time and result, and how many rounds to go on for."""
-    time.sleep(0.3)  # lets the idle threads of BLAS and OpenMP stop spinning
+    time.sleep(0.2)  # lets the idle threads of BLAS and OpenMP stop spinning
     start = time.perf_counter()
     result = call()
     seconds = time.perf_counter() - start
-    return seconds, result, min(math.ceil(SECONDS_EACH / seconds), 300)
+    return seconds, result, min(max(math.ceil(SECONDS_EACH / seconds), 3 if seconds < 0.7 else 1), 200)
 
 
 def best_time(call):
     best, result, rounds = first_run(call)
-    for _ in range(rounds if best < 4 * SECONDS_EACH else 0):
+    for _ in range(rounds if best < 3 else 0):
         start = time.perf_counter()
         call()
         best = min(best, time.perf_counter() - start)

@@ -53,7 +53,7 @@ def load_set(path):
 
 def betula(X, count):
     return betula_cluster.fit_predict(
-        X, count, method="kmeans", feature="spherical", max_leaves=max(1000, 10 * count),
+        X, count, method="kmeans", feature="spherical", max_leaves=max(1000, 2 * count),
         n_shards=CORES,
     )  # fmt: skip
 

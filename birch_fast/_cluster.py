@@ -12,7 +12,7 @@ from ._global_step import find_partition
 from ._input import Floats, Indices, Matrix, Table, read_table
 from ._parameters import TREE_PARAMETERS, Parameters
 from ._partition import Labeller, Tally
-from ._refine import Scan, refine, wants_scans
+from ._refine import Scan, Scanner, refine
 from ._simd import core
 from ._threads import phase, start_team
 from ._tree import CFTree
@@ -71,6 +71,7 @@ class Whole:
     def __init__(self, table: Table) -> None:
         table.require_rows()
         self.n_rows: int | None = table.n_rows
+        self.is_weighted = table.weights is not None
         self._table = table
         self._rows: core.Rows | None = None
 
@@ -87,7 +88,7 @@ class Whole:
 class Batches:
     """Rows that come a batch at a time, afresh for each scan."""
 
-    in_stream = True
+    in_stream, is_weighted = True, False
 
     def __init__(self, make_batches: MakeBatches, n_rows: int | None = None) -> None:
         if not callable(make_batches):
@@ -129,13 +130,13 @@ class Batches:
         return tree._rows_to_insert(table)
 
 
-def fit(data: Whole | Batches, parameters: Parameters, keep_labels: bool = True) -> Clustering:
+def fit(data: Whole | Batches, parameters: Parameters) -> Clustering:
     if data.in_stream and parameters.order == "canonical":
         raise ValueError("order='canonical' contradicts batches: it needs all rows at once")
     with start_team(parameters.n_jobs) as team:
-        model, sparse = _build(data, parameters, team)
+        model, rows = _build(data, parameters, team)
         labels = None
-        if parameters.compute_labels and keep_labels and data.n_rows:
+        if parameters.compute_labels and data.n_rows:
             labels = np.empty(data.n_rows, np.intp)
 
         def scan(labeller: Labeller, detail: core.Detail) -> Tally:
@@ -144,25 +145,30 @@ def fit(data: Whole | Batches, parameters: Parameters, keep_labels: bool = True)
                     Tally.joined, _tallies(data, model.tree, labeller, detail, labels, team)
                 )
 
-        conclude(model, scan, sparse, team).labels = labels
+        def sampled(n_rows: int) -> Scan | None:
+            if data.in_stream or data.is_weighted or len(rows) < 5 * n_rows:
+                return None
+            return lambda labeller, detail: labeller.scan(rows.sampled(n_rows), team, detail)
+
+        scanner = Scanner(scan, rows.sparse, not data.in_stream, sampled)
+        conclude(model, scanner, team).labels = labels
     return model
 
 
-def conclude(model: Clustering, scan: Scan, sparse: bool, team: core.Team) -> Result:
+def conclude(model: Clustering, scanner: Scanner, team: core.Team) -> Result:
     """Phases 2 to 4, for a model whose tree has just taken all its rows."""
     parameters, tree = model._parameters, model.tree
     tree._core.reabsorb_outliers()
     with phase(team, parameters.progress, "global clustering", None):
         partition = find_partition(tree._contents, parameters, team)
-    if wants_scans(parameters):
-        partition = refine(partition, tree._contents.features.centers, parameters, scan, sparse)
+    partition = refine(partition, tree._contents.features.centers, parameters, scanner)
     return model._settle(tree._contents, partition)
 
 
 def _build(
     data: Whole | Batches, parameters: Parameters, team: core.Team
-) -> tuple[Clustering, bool]:
-    """Phase 1. Also returns whether the rows are sparse."""
+) -> tuple[Clustering, core.Rows]:
+    """Phase 1. Also returns the last batch, which in memory is all the rows."""
     tree_parameters = parameters
     if parameters.feature_scale == "standard":
         with phase(team, parameters.progress, "measuring the features", data.n_rows):
@@ -177,7 +183,7 @@ def _build(
             rows = data.rows_of(table, tree)
             tree._insert(rows, team, data.in_stream)
     assert model is not None
-    return model, rows.sparse
+    return model, rows
 
 
 def _tallies(

@@ -1,6 +1,7 @@
 """The scikit-learn estimator: a thin adapter over `cluster`."""
 
 from dataclasses import fields, replace
+from operator import attrgetter, is_
 from typing import Any, Self
 
 import numpy as np
@@ -16,6 +17,7 @@ from ._storage import FilePath
 from ._threads import Progress
 
 PARAMETER_NAMES = tuple(field.name for field in fields(Parameters))
+_values_of = attrgetter(*PARAMETER_NAMES)
 
 
 def _fitted(name: str) -> Any:
@@ -197,7 +199,12 @@ class Birch(BirchBase):
         return len(self._fitted_model.tree)
 
     def _parameters(self) -> Parameters:
-        return Parameters.checked(**{name: getattr(self, name) for name in PARAMETER_NAMES})
+        """Checked anew unless they are the very objects that the model already has."""
+        given = _values_of(self)
+        known = self._model._parameters if "_model" in vars(self) else None
+        if known and all(map(is_, given, _values_of(known))):
+            return known
+        return Parameters.checked(**dict(zip(PARAMETER_NAMES, given, strict=True)))
 
     def _fit(self, X: Matrix, sample_weight: ArrayLike | None, parameters: Parameters) -> Self:
         data, features = Whole(read_table(X, sample_weight)), self._features_of(X)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,22 @@ from ._simd import core
 Scan = Callable[[Labeller, core.Detail], Tally]
 
 # refine="auto": the most scans, and the share of the error that another must promise to gain.
-# A few hundred subclusters say little about sparse rows, and scanning those is cheap.
-DENSE_SCANS = 4, 1.5e-3
-SPARSE_SCANS = 20, 3e-5
+CHEAP_SCANS = 8, 6e-4  # of a sample, or of rows that are few and in memory
+COSTLY_SCANS = 3, 2e-3
+SPARSE_SCANS = 20, 3e-5  # a few hundred subclusters say little about sparse rows
 DIRECTION_SCANS = 10
 OVERSHOOT = 1.8  # below 2 a longer step still lowers the error, and it saves scans
+STEADYING_ROWS = 200  # a centre with this few rows in a sample takes half its step
 MOST_REVIVALS = 10  # extra scans to refill clusters that lost all their rows
+
+
+class Scanner(NamedTuple):
+    """The ways there are to read the rows again."""
+
+    scan: Scan
+    sparse: bool
+    at_hand: bool = False  # in memory, so that scans are cheap
+    sampled: Callable[[int], Scan | None] = lambda n_rows: None  # if there are many more rows
 
 
 def labeller_for(partition: Partition, subclusters: Floats, parameters: Parameters) -> Labeller:
@@ -28,49 +39,81 @@ def labeller_for(partition: Partition, subclusters: Floats, parameters: Paramete
     return partition.labeller(None if by_centers else subclusters, factor)
 
 
-def wants_scans(parameters: Parameters) -> bool:
-    """Without labels to give, the rows are read again only if `refine` says so by a number."""
-    return parameters.compute_labels or parameters.refine not in ("auto", 0)
-
-
 def refine(
-    partition: Partition, subclusters: Floats, parameters: Parameters, scan: Scan, sparse: bool
+    partition: Partition, subclusters: Floats, parameters: Parameters, scanner: Scanner
 ) -> Partition:
-    """The last scan is always by the partition that comes back, so its labels are final."""
-
-    def scan_by(partition: Partition, detail: core.Detail) -> Tally:
-        return scan(labeller_for(partition, subclusters, parameters), detail)
-
-    if not (parameters.labels_by_centers and len(partition.centers)):
-        return replace(partition, inertia=scan_by(partition, core.Detail.TOTAL).inertia)
-    seeds = partition.centers
-    automatic = parameters.refine == "auto"
-    if automatic and sparse and not parameters.outliers:
-        partition = _settle_directions(partition, scan)
-    most, tolerance = (
-        (SPARSE_SCANS if sparse else DENSE_SCANS) if automatic else (parameters.refine, 0)
-    )
-    for number in range(1, most):
-        tally = scan_by(partition, core.Detail.OFFSETS)
-        moved = _moved(partition, tally, OVERSHOOT if automatic and not parameters.outliers else 1)
-        measuring_radii = parameters.outliers and number == 1
-        if tally.inertia - moved.inertia <= tolerance * tally.inertia and not measuring_radii:
-            break
-        partition = moved
+    """With labels to give, the last scan is by the partition that comes back, so they are final."""
+    seeds, automatic = partition.centers, parameters.refine == "auto"
+    refiner = _Refiner(subclusters, parameters, scanner.scan)
+    if not (parameters.labels_by_centers and len(seeds)):
+        if parameters.compute_labels:
+            return replace(partition, inertia=refiner.scan(partition, core.Detail.TOTAL).inertia)
+        return partition
+    if automatic and not (parameters.compute_labels or scanner.at_hand):
+        return partition
+    plan, sample = (parameters.refine, 0.0), None
+    if automatic and scanner.sparse:
+        plan = SPARSE_SCANS
+        if not parameters.outliers:
+            partition = _settle_directions(partition, scanner.scan)
+    elif automatic:
+        if not parameters.outliers:
+            sample = scanner.sampled(max(1000 * len(seeds), 50000))
+        plan = CHEAP_SCANS if scanner.at_hand and not sample else COSTLY_SCANS
+    if sample and not parameters.compute_labels:
+        partition = refiner.descend_on_sample(partition, sample)
     else:
-        tally = scan_by(partition, core.Detail.SIZES)
-    for _ in range(MOST_REVIVALS if parameters.is_kmeans_like and not parameters.outliers else 0):
-        if tally.sums[:, 0].all() or tally.worst_row is None:
-            break
-        centers = partition.centers.copy()
-        centers[np.argmin(tally.sums[:, 0])] = tally.worst_row
-        partition = replace(partition, centers=centers)
-        tally = scan_by(partition, core.Detail.SIZES)
-    found = Features(partition.centers, tally.sums[:, 0].copy(), tally.sums[:, 1])
-    # With outliers, the radii stay those that the labels were judged by.
-    radii = partition.radii if parameters.outliers else found.radii
-    partition = replace(partition, weights=found.weights, radii=radii, inertia=tally.inertia)
+        partition = refiner.conclude(*refiner.descend(partition, *plan, sample))
     return partition if partition.centers is seeds else _relabelled(partition, subclusters)
+
+
+class _Refiner(NamedTuple):
+    subclusters: Floats
+    parameters: Parameters
+    read: Scan
+
+    def scan(self, partition: Partition, detail: core.Detail) -> Tally:
+        return self.read(labeller_for(partition, self.subclusters, self.parameters), detail)
+
+    def descend(self, partition: Partition, most: int, tolerance: float, sample: Scan | None) -> tuple[Partition, Tally]:
+        """Lloyd's steps within `most` scans. The tally is that of the partition returned."""
+        outliers = self.parameters.outliers
+        stride = OVERSHOOT if self.parameters.refine == "auto" and not outliers else 1
+        for number in range(1, most):
+            tally = self.scan(partition, core.Detail.OFFSETS)
+            moved = _moved(partition, tally, stride)
+            measuring_radii = outliers and number == 1
+            if tally.inertia - moved.inertia <= tolerance * tally.inertia and not measuring_radii:
+                return partition, tally
+            partition = self.descend_on_sample(moved, sample) if sample and number == 1 else moved
+        return partition, self.scan(partition, core.Detail.SIZES)
+
+    def descend_on_sample(self, partition: Partition, sample: Scan) -> Partition:
+        (most, tolerance), on_sample = CHEAP_SCANS, self._replace(read=sample)
+        for number in range(most):
+            tally = on_sample.scan(partition, core.Detail.OFFSETS)
+            counts = tally.sums[:, :1]
+            moved = _moved(partition, tally, OVERSHOOT * counts / (counts + STEADYING_ROWS))
+            luck = 0 if number else len(counts) / tally.n_rows  # what any fresh sample seems to gain
+            if tally.inertia - moved.inertia <= (tolerance + luck) * tally.inertia:
+                break
+            partition = replace(partition, centers=moved.centers)
+        return partition
+
+    def conclude(self, partition: Partition, tally: Tally) -> Partition:
+        """Take over the figures of the last scan, after refilling any cluster left empty."""
+        outliers = self.parameters.outliers
+        for _ in range(MOST_REVIVALS if self.parameters.is_kmeans_like and not outliers else 0):
+            if tally.sums[:, 0].all() or tally.worst_row is None:
+                break
+            centers = partition.centers.copy()
+            centers[np.argmin(tally.sums[:, 0])] = tally.worst_row
+            partition = replace(partition, centers=centers)
+            tally = self.scan(partition, core.Detail.SIZES)
+        found = Features(partition.centers, tally.sums[:, 0].copy(), tally.sums[:, 1])
+        # With outliers, the radii stay those that the labels were judged by.
+        radii = partition.radii if outliers else found.radii
+        return replace(partition, weights=found.weights, radii=radii, inertia=tally.inertia)
 
 
 def _settle_directions(partition: Partition, scan: Scan) -> Partition:
@@ -97,12 +140,12 @@ def _settle_directions(partition: Partition, scan: Scan) -> Partition:
     return partition
 
 
-def _moved(partition: Partition, tally: Tally, overshoot: float) -> Partition:
+def _moved(partition: Partition, tally: Tally, stride: float | Floats) -> Partition:
     """Each centre moved towards the mean of its rows, with the error about those means."""
     weights, offsets = tally.sums[:, 0], tally.sums[:, 2:]
     steps = offsets / np.where(weights > 0, weights, 1)[:, None]
     sse = np.maximum(tally.sums[:, 1] - np.einsum("ij,ij->i", steps, offsets), 0)
-    moved = Features(partition.centers + overshoot * steps, weights, sse)
+    moved = Features(partition.centers + stride * steps, weights, sse)
     return replace(
         partition, centers=moved.centers, weights=weights, radii=moved.radii, inertia=sse.sum()
     )

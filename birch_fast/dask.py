@@ -22,6 +22,7 @@ from ._clustering import Clustering
 from ._input import Indices, Matrix, Table, read_table
 from ._parameters import Parameters
 from ._partition import Labeller, Tally
+from ._refine import Scanner
 from ._simd import core
 from ._threads import start_team
 from ._tree import CFTree
@@ -112,7 +113,7 @@ class Birch(_estimator.Birch):
         model = Clustering(tree, parameters, shape.names)
         sparse = hasattr(getattr(X, "_meta", None), "tocsr")
         with start_team(parameters.n_jobs) as team:
-            conclude(model, scan, sparse, team)
+            conclude(model, Scanner(scan, sparse), team)
         self._adopt(model, features)
         vars(self).pop("_lazy_labels", None)
         if parameters.compute_labels:

@@ -44,6 +44,11 @@ cdef intp max_block_rows(const Source* source) noexcept nogil:
     )
 
 
+cdef inline intp rows_per_chunk(intp n_rows, intp n_features) noexcept nogil:
+    """Narrow rows need long chunks, for each leaf's share of one to fill the lanes."""
+    return max(ceil_div(n_rows, BLOCK_CHUNKS), clamp(16384 // n_features, 256, 1280))
+
+
 cdef int allocate_block(
     Block* block, Pool* pool, Tree* tree, const Source* source, intp n_workers
 ) except -1 nogil:
@@ -52,7 +57,7 @@ cdef int allocate_block(
     cdef Router* router
     block.tree, block.source = tree, source
     block.screens = tree.distance == EUCLIDEAN and not source.sparse
-    block.max_chunk_rows = max(ceil_div(n_rows, BLOCK_CHUNKS), 256)
+    block.max_chunk_rows = rows_per_chunk(n_rows, tree.n_features)
     block.rows = <Row*>take(pool, n_rows, sizeof(Row))
     block.segments = <Segment*>take(pool, n_rows, sizeof(Segment))
     block.leaves = <Node**>take(pool, n_rows, sizeof(Node*))
@@ -331,7 +336,7 @@ cdef int insert_block(Block* block, intp position, intp n_rows, Crew* crew) exce
     cdef double work = 50.0 * n_rows * (tree.n_features + 12)
     cdef intp chunk, i, r
     block.position, block.n_rows = position, n_rows
-    block.chunk_rows = max(ceil_div(n_rows, BLOCK_CHUNKS), 256)
+    block.chunk_rows = rows_per_chunk(n_rows, tree.n_features)
     cdef intp n_chunks = ceil_div(n_rows, block.chunk_rows)
     try:
         prepare_routes(block, tree.root, &pool)

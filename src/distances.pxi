@@ -10,6 +10,7 @@ cdef struct Distances:
     intp round_start
     intp task_rows
     char* out
+    intp row_bytes
     bint single  # the output is float32
 
 
@@ -44,45 +45,59 @@ cdef void distances_task(void* argument, intp task, intp worker) noexcept nogil:
     cdef Row rows[TILE_ROWS]
     cdef intp r, n, position = job.round_start + task * job.task_rows
     cdef intp end = min(position + job.task_rows, job.source.n_rows)
-    cdef intp row_bytes = job.panel.n_centers * (sizeof(float) if job.single else sizeof(double))
     while position < end:
         n = min(TILE_ROWS, end - position)
         if not read_rows(job.source, position, n, rows, &job.stages[worker]):
             return
         score_rows(&job.panel, <vdouble*>tile.scores, tile, rows, n)
         for r in range(n):
-            finish_distances(job, tile, r, &rows[r], job.out + (position + r) * row_bytes)
+            finish_distances(job, tile, r, &rows[r], job.out + (position + r) * job.row_bytes)
         position += n
 
 
-def all_distances(Rows rows not None, const double[:, ::1] centers, dtype, Team team not None):
-    """The matrix of Euclidean distances, as float32 or float64."""
-    cdef intp n, k = centers.shape[0], d = centers.shape[1], n_rows = rows.source.n_rows
-    cdef Crew* crew = &team.crew
-    cdef Pool pool = Pool(NULL)
-    cdef Distances job
-    if rows.source.n_features != d:
-        raise ValueError("the rows and the centres differ in width")
-    result = np.empty((n_rows, k), dtype)
-    cdef double row_work = 2.0 * k * (100 if rows.source.sparse else d + 16)
-    job.source, job.stages, job.round_start = &rows.source, NULL, 0
-    job.out, job.single = <char*>strip_of(result).data, result.itemsize == sizeof(float)
+cdef int fill_columns(Distances* job, Crew* crew) except -1 nogil:
+    cdef intp n, n_rows = job.source.n_rows
+    cdef double row_work = 2.0 * job.panel.n_centers * (
+        100 if job.source.sparse else job.source.n_features + 16
+    )
     # Long tasks keep the threads on different pages of the new matrix.
     job.task_rows = TILE_ROWS * clamp(
         <intp>(2e8 / row_work / TILE_ROWS), 1, ceil_div(n_rows, 8 * crew.size * TILE_ROWS)
     )
+    job.round_start = 0
+    while job.round_start < n_rows:
+        n = min(8 * crew.size * job.task_rows, n_rows - job.round_start)
+        run_tasks(crew, distances_task, job, ceil_div(n, job.task_rows), n * row_work)
+        raise_any_failure(job.source, job.stages, crew.size)
+        job.round_start += n
+        checkpoint(crew)
+    return 0
+
+
+def all_distances(Rows rows not None, const double[:, ::1] centers, dtype, Team team not None):
+    """The matrix of Euclidean distances, as float32 or float64."""
+    cdef intp n, first = 0, k = centers.shape[0], d = centers.shape[1]
+    cdef intp most = min(k, max(2 ** 18 // d, 192))  # centres at a time: they stay in the cache
+    cdef Source source = rows.source
+    cdef Crew* crew = &team.crew
+    cdef Pool pool = Pool(NULL)
+    cdef Distances job
+    if source.n_features != d:
+        raise ValueError("the rows and the centres differ in width")
+    result = np.empty((source.n_rows, k), dtype)
+    cdef intp size = result.itemsize
+    job.source, job.stages, job.row_bytes = &source, NULL, k * size
+    job.out, job.single = <char*>strip_of(result).data, size == sizeof(float)
     try:
         with nogil:
             job.stages = <Stage*>take_zeroed(&pool, crew.size, sizeof(Stage))
-            job.tiles = allocate_tiles(&pool, crew.size, k, d, rows.source.sparse, DOUBLE_LANES)
-            allocate_panel(&job.panel, &pool, k, d, rows.source.sparse, DOUBLE_LANES)
-            pack_panel(&job.panel, <vdouble*>job.panel.lanes, &centers[0, 0], NULL, k)
-            while job.round_start < n_rows:
-                n = min(8 * crew.size * job.task_rows, n_rows - job.round_start)
-                run_tasks(crew, distances_task, &job, ceil_div(n, job.task_rows), n * row_work)
-                raise_any_failure(job.source, job.stages, crew.size)
-                job.round_start += n
-                checkpoint(crew)
+            job.tiles = allocate_tiles(&pool, crew.size, most, d, source.sparse, DOUBLE_LANES)
+            allocate_panel(&job.panel, &pool, most, d, source.sparse, DOUBLE_LANES)
+            while first < k:
+                n = min(most, k - first)
+                pack_panel(&job.panel, <vdouble*>job.panel.lanes, &centers[first, 0], NULL, n)
+                fill_columns(&job, crew)
+                first, job.out, source.checked = first + n, job.out + n * size, True
     finally:
         free_stages(job.stages, crew.size)
         drain(&pool)

@@ -108,6 +108,21 @@ cdef void read_strip(Strip strip, intp first, intp n, double* out, intp out_step
         widen(<const uint64_t*>data, step, n, out, out_step)
 
 
+cdef inline bint holds_doubles(Strip strip) noexcept nogil:
+    """Whether the strip is a plain C array of them."""
+    return (
+        strip.type == FLOAT64 and strip.step == sizeof(double) and not strip.swapped
+        and <uintptr_t>strip.data % sizeof(double) == 0
+    )
+
+
+cdef inline const double* as_doubles(Strip strip, intp first, intp n, double* room) noexcept nogil:
+    if holds_doubles(strip):
+        return <const double*>strip.data + first
+    read_strip(strip, first, n, room, 1)
+    return room
+
+
 cdef inline int64_t read_index(Strip strip, intp at) noexcept nogil:
     """One entry of a SciPy index array, which is a native int32 or int64."""
     cdef const char* data = strip.data + at * strip.step

@@ -67,11 +67,35 @@ cdef int group_centers(
     return 0
 
 
+cdef double* weigh_the_crowd(Pool* pool, const double* centers, intp n, intp d) except NULL nogil:
+    """Weight 0 for far centres, which would pull the frame away and make every call a close one."""
+    cdef double* weights = take_doubles(pool, 2 * n + d)
+    cdef double* gaps = weights + n
+    cdef double* mean = gaps + n
+    cdef double n_kept, total
+    cdef bint dropped = True
+    cdef intp i
+    for i in range(n):
+        weights[i] = 1
+    while dropped:
+        n_kept, total, dropped = weighted_mean(mean, centers, weights, n, d), 0, False
+        for i in range(n):
+            gaps[i] = weights[i] * gap(centers + i * d, mean, d)
+            total += gaps[i]
+        for i in range(n):
+            if gaps[i] > max(total / n_kept * 6, total / 4):
+                weights[i], dropped = 0, n_kept > n - 20
+    return weights
+
+
 cdef int make_panel(
     Panel* panel, Pool* pool, const double* centers, intp n, intp d, bint sparse
 ) except -1 nogil:
     allocate_panel(panel, pool, n, d, sparse, FLOAT_LANES)
-    pack_panel(panel, <vfloat*>panel.lanes, centers, NULL, n)
+    cdef const double* weights = NULL
+    if not sparse:
+        weights = weigh_the_crowd(pool, centers, n, d)
+    pack_panel(panel, <vfloat*>panel.lanes, centers, weights, n)
     return 0
 
 

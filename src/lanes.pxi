@@ -28,7 +28,8 @@ cdef inline void turn_rows(
 ) noexcept nogil:
     """Write the rows feature by feature in the panel's frame. The last fills the spare lanes."""
     cdef float packed[LANE_ROWS * LANE_FEATURES]
-    cdef intp r, square, feature, n_squares = d // SQUARE_SIDE
+    cdef const float* lines[SQUARE_SIDE]
+    cdef intp r, line, square, feature, n_squares = d // SQUARE_SIDE
     cdef const double* origin = panel.origin
     cdef const double* values
     cdef double scale = panel.scale
@@ -37,11 +38,12 @@ cdef inline void turn_rows(
         pack_row(panel, <vfloat*>packed, r * LANE_FEATURES, values, n_squares * SQUARE_SIDE)
         for feature in range(n_squares * SQUARE_SIDE, n_squares * SQUARE_SIDE + d % SQUARE_SIDE):
             turned[feature * LANE_ROWS + r] = <float>((values[feature] - origin[feature]) * scale)
-    for square in range(n_squares):
-        for r in range(LANE_ROWS // SQUARE_SIDE):
-            transpose_square(
-                turned + (square * LANE_ROWS + r) * SQUARE_SIDE, LANE_ROWS,
-                packed + (r * LANE_FEATURES + square) * SQUARE_SIDE, LANE_FEATURES,
+    for r in range(LANE_ROWS // SQUARE_SIDE):
+        for line in range(SQUARE_SIDE):
+            lines[line] = packed + (r * SQUARE_SIDE + line) * LANE_FEATURES
+        for square in range(n_squares):
+            transpose_f(
+                turned + (square * LANE_ROWS + r) * SQUARE_SIDE, LANE_ROWS, lines, square * SQUARE_SIDE
             )
 
 

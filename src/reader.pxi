@@ -3,7 +3,9 @@
 cdef double LARGEST_VALUE = 1e120  # leaves room to square, weight and sum in float64
 
 cdef enum:
-    N_RUNS = 4096  # stretches that the representative order cuts the rows into
+    PIECE_ROWS = 256
+    PIECE_COLUMNS = 8
+    SAMPLE_RUN = 16  # consecutive rows in a sample
 
 cdef enum Layout:
     BY_ROW     # a matrix whose features lie closer together than its rows
@@ -33,6 +35,7 @@ cdef struct Source:
     const intp* order       # the row at each position, or NULL
     intp run_length         # nonzero for the representative order
     intp run_step
+    intp sample_step        # nonzero for a sample: one run is read from each such stretch
     bint checked            # the values are known to be good
     int64_t first_row       # the number that messages give row 0
 
@@ -69,14 +72,20 @@ cdef bint make_room(Stage* stage, const Source* source, intp n_values) noexcept 
 
 cdef void scatter_order(Source* source) noexcept nogil:
     """Read one row from every run first, then the rest of each run, both in scattered order."""
+    cdef intp n_runs = clamp(2 ** 17 // source.n_features, 512, 4096)
     if source.n_rows > 2:
-        source.run_length = ceil_div(source.n_rows, N_RUNS)
+        source.run_length = ceil_div(source.n_rows, n_runs)
         source.run_step = scatter_step(source.n_rows // source.run_length)
 
 
 cdef inline intp locate(const Source* source, intp position, intp* length) noexcept nogil:
     """The row read at `position`. Cuts `length` down to the rows that follow it directly."""
     cdef intp n_runs, run, offset = 0
+    if source.sample_step:
+        run, offset = position // SAMPLE_RUN, position % SAMPLE_RUN
+        length[0] = min(length[0], SAMPLE_RUN - offset)
+        offset += scramble(run) % (source.sample_step - SAMPLE_RUN + 1)
+        position = run * source.sample_step + offset
     if source.order != NULL:
         length[0] = 1
         return source.order[position]
@@ -103,16 +112,39 @@ cdef inline bint is_packed(const Source* source) noexcept nogil:
 
 cdef inline bint needs_no_stage(const Source* source) noexcept nogil:
     return (
-        is_packed(source) and source.values.type == FLOAT64 and not source.values.swapped
-        and <uintptr_t>source.values.data % sizeof(double) == 0
+        is_packed(source) and holds_doubles(source.values)
         and source.divisors == NULL and not source.normalize
     )
 
 
+cdef void convert_columns(const Source* source, intp first, intp n, double* out) noexcept nogil:
+    """Turn columns into rows, a few at a time, so that both sides move by whole cache lines."""
+    cdef double widened[PIECE_COLUMNS * PIECE_ROWS]
+    cdef const double* lines[PIECE_COLUMNS]
+    cdef const Strip* columns = source.columns
+    cdef const Strip* later
+    cdef intp i, c, row, start = 0, d = source.n_features
+    while start + PIECE_COLUMNS <= d:
+        for c in range(PIECE_COLUMNS):
+            lines[c] = as_doubles(columns[start + c], first, n, widened + c * PIECE_ROWS)
+        later = columns + min(start + PIECE_COLUMNS, d - PIECE_COLUMNS)
+        for i in range(n // SQUARE_SIDE):
+            row = i * SQUARE_SIDE
+            for c in range(i % 2 * PIECE_COLUMNS // 2, (i % 2 + 1) * PIECE_COLUMNS // 2):
+                prefetch(later[c].data + (first + row) * later[c].step)
+            for c in range(PIECE_COLUMNS // SQUARE_SIDE):
+                transpose_d(out + row * d + start + c * SQUARE_SIDE, d, lines + c * SQUARE_SIDE, row)
+        for row in range(n - n % SQUARE_SIDE, n):
+            for c in range(PIECE_COLUMNS):
+                out[row * d + start + c] = lines[c][row]
+        start += PIECE_COLUMNS
+    for c in range(start, d):
+        read_strip(columns[c], first, n, out + c, d)
+
+
 cdef void convert_rows(const Source* source, intp first, intp n, double* out) noexcept nogil:
     """Write n consecutive rows, dense and as they stand in the input."""
-    cdef intp i, at, feature, done = 0, d = source.n_features
-    cdef intp piece = 256 if d <= 16 else 16  # rows whose cache lines stay put while columns pass
+    cdef intp i, at, d = source.n_features
     cdef Strip strip = source.values
     cdef double value
     if is_packed(source):
@@ -122,17 +154,9 @@ cdef void convert_rows(const Source* source, intp first, intp n, double* out) no
             strip.data = source.values.data + (first + i) * source.row_step
             read_strip(strip, 0, d, out + i * d, 1)
     elif source.layout == BY_COLUMN:
-        while done < n:
-            for feature in range(d):
-                strip = source.columns[feature + 16 if feature + 16 < d else feature]
-                prefetch(strip.data + (first + done) * strip.step)
-                prefetch(strip.data + (first + min(done + 8, n - 1)) * strip.step)
-                prefetch(strip.data + (first + min(done + 15, n - 1)) * strip.step)
-                read_strip(
-                    source.columns[feature], first + done, min(piece, n - done),
-                    out + done * d + feature, d,
-                )
-            done += piece
+        for i in range(ceil_div(n, PIECE_ROWS)):
+            at = i * PIECE_ROWS
+            convert_columns(source, first + at, min(PIECE_ROWS, n - at), out + at * d)
     else:
         memset(out, 0, n * d * sizeof(double))
         for i in range(n):
@@ -171,6 +195,9 @@ cdef void read_dense(
     cdef double* values
     if staged and not make_room(stage, source, n * d):
         return
+    if source.order != NULL and source.layout == BY_ROW and not source.sample_step:
+        for i in range(n):
+            prefetch(source.values.data + source.order[position + i] * source.row_step)
     while done < n:
         length = n - done
         first = locate(source, position + done, &length)

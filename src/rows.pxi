@@ -1,99 +1,4 @@
-# The Python face of the reader, and the passes over the input that need nothing else.
-
-cdef enum:
-    CHUNK_ROWS = 256  # rows that a simple pass reads at a time, at most
-
-cdef struct Check:
-    const Source* source
-    intp task_rows
-    Stage stages[MAX_THREADS]
-
-
-cdef inline intp chunk_rows(const Source* source) noexcept nogil:
-    """Rows that fit in the cache together. It depends on the width alone, not on the dtype."""
-    return CHUNK_ROWS if source.sparse else clamp(16384 // source.n_features, 16, CHUNK_ROWS)
-
-
-cdef int raise_failure(const Source* source, Outcome outcome) except -1 with gil:
-    """Raise what made a read fail. For a bad value, name the first in the input's own order."""
-    cdef Source plain = source[0]
-    cdef Stage stage = Stage(NULL, NULL, 0, NULL, READ)
-    cdef Row row
-    cdef intp at, column, i = 0
-    plain.order, plain.run_length, plain.normalize, plain.checked = NULL, 0, False, True
-    try:
-        for at in range(source.n_rows if outcome == BAD_VALUE else 0):
-            if not read_rows(&plain, at, 1, &row, &stage):
-                break
-            if all_good(row.values, row.n_values):
-                continue
-            for i in range(row.n_values):
-                if not is_good(row.values[i]):
-                    break
-            column = i if row.indices == NULL else row.indices[i]
-            raise ValueError(describe_bad_value(row.values[i], source.first_row + at, column))
-    finally:
-        free_stage(&stage)
-    if outcome == BAD_VALUE and stage.outcome == READ:
-        raise ValueError("X changed while it was being read")
-    return out_of_memory()
-
-
-cdef str describe_bad_value(double value, row, column):
-    where = f"at row {row}, column {column}"
-    if isnan(value) or isinf(value):
-        return f"X contains {'NaN' if isnan(value) else 'infinity'} {where}"
-    return (
-        f"X contains {value:g} {where}; squared distances would overflow beyond "
-        f"{LARGEST_VALUE:g}. Divide the data by a constant, or pass one as feature_scale"
-    )
-
-
-cdef int raise_any_failure(const Source* source, Stage* stages, intp n_stages) except -1 nogil:
-    cdef intp i
-    for i in range(n_stages):
-        if stages[i].outcome != READ:
-            raise_failure(source, stages[i].outcome)
-    return 0
-
-
-cdef void free_stages(Stage* stages, intp n_stages) noexcept nogil:
-    cdef intp i
-    for i in range(n_stages if stages != NULL else 0):
-        free_stage(&stages[i])
-
-
-cdef void check_task(void* job, intp task, intp worker) noexcept nogil:
-    cdef Check* check = <Check*>job
-    cdef Row rows[CHUNK_ROWS]
-    cdef intp n, position = task * check.task_rows
-    cdef intp end = min(position + check.task_rows, check.source.n_rows)
-    while position < end:
-        n = min(chunk_rows(check.source), end - position)
-        if not read_rows(check.source, position, n, rows, &check.stages[worker]):
-            return
-        position += n
-
-
-cdef int check_values(Source* source, Crew* crew) except -1 nogil:
-    """Refuse bad input before any of it is used."""
-    cdef Source part = source[0]
-    cdef Check check
-    if source.checked:
-        return 0
-    part.order, part.run_length, part.normalize = NULL, 0, False
-    check.source, check.task_rows = &part, 16 * chunk_rows(source)
-    memset(check.stages, 0, crew.size * sizeof(Stage))
-    try:
-        run_tasks(
-            crew, check_task, &check, ceil_div(source.n_rows, check.task_rows),
-            4.0 * source.n_rows * source.n_features,
-        )
-        raise_any_failure(source, check.stages, crew.size)
-    finally:
-        free_stages(check.stages, crew.size)
-    source.checked = True
-    return 0
+# The Python face of the reader.
 
 
 cdef Source packed_source(const double* values, intp n_rows, intp n_features) noexcept nogil:
@@ -174,22 +79,22 @@ cdef class Rows:
             return False
         return True
 
+    def sampled(self, intp n_rows):
+        """About n_rows of these rows, spread evenly. They must have been read in full before."""
+        cdef Rows sample = Rows.__new__(Rows, np.empty((0, 1)), 0, 1)
+        cdef intp n_runs = clamp(n_rows, 0, self.source.n_rows) // SAMPLE_RUN
+        if n_runs == 0 or not self.source.checked:
+            raise ValueError("these rows cannot be sampled")
+        sample.data, sample.source = self, self.source
+        sample.source.n_rows = n_runs * SAMPLE_RUN
+        sample.source.sample_step = self.source.n_rows // n_runs
+        return sample
+
     def use_canonical_order(self):
         """From now on read the rows in an order that only their contents decide."""
-        cdef uint64_t[::1] hashes = np.empty(self.source.n_rows, np.uint64)
-        cdef Stage stage = Stage(NULL, NULL, 0, NULL, READ)
-        cdef Row row
-        cdef intp at
         self.source.order = NULL
-        with nogil:
-            for at in range(self.source.n_rows):
-                if not read_rows(&self.source, at, 1, &row, &stage):
-                    break
-                hashes[at] = hash_row(&row)
-            free_stage(&stage)
-            raise_any_failure(&self.source, &stage, 1)
         if self.source.n_rows:
-            self.order = np.argsort(hashes)
+            self.order = order_by_hash(&self.source)
             self.source.order = &self.order[0]
 
     def to_array(self, intp start=0, n_rows=None):
@@ -243,20 +148,3 @@ cdef class Rows:
         finally:
             free_stage(&stage)
         return total, means.base, sse.base
-
-
-cdef inline uint64_t bits_of(double value) noexcept nogil:
-    cdef uint64_t bits
-    memcpy(&bits, &value, sizeof(double))
-    return bits
-
-
-cdef uint64_t hash_row(const Row* row) noexcept nogil:
-    """A sum over the nonzero values, so that the way a row is stored makes no difference."""
-    cdef uint64_t feature, total = scramble(bits_of(row.weight))
-    cdef intp i
-    for i in range(row.n_values):
-        feature = i if row.indices == NULL else row.indices[i]
-        if row.values[i] != 0:
-            total += scramble(scramble(bits_of(row.values[i])) + feature + 1)
-    return scramble(total)

@@ -16,22 +16,26 @@ typedef VECTOR(float, VECTOR_BYTES / 2) vnarrow;
 typedef VECTOR(int32_t, VECTOR_BYTES) vint;
 #define replace_bits(v, kept, bits) ((vfloat)(((vint)(v) & (int32_t)(kept)) | (int32_t)(bits)))
 #define SQUARE_SIDE 4
-static inline void transpose_square(float *out, intptr_t out_step, const float *in, intptr_t step) {
-    typedef VECTOR(float, 16) four;
 #if defined(__clang__)
-#define PICK(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
+#define PICK(index, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
-#define PICK(a, b, ...) __builtin_shuffle(a, b, (VECTOR(int32_t, 16)){__VA_ARGS__})
+#define PICK(index, a, b, ...) __builtin_shuffle(a, b, (VECTOR(index, 4 * sizeof(index))){__VA_ARGS__})
 #endif
-    four a = *(four *)in, b = *(four *)(in + step);
-    four c = *(four *)(in + 2 * step), d = *(four *)(in + 3 * step);
-    four ab0 = PICK(a, b, 0, 4, 1, 5), ab1 = PICK(a, b, 2, 6, 3, 7);
-    four cd0 = PICK(c, d, 0, 4, 1, 5), cd1 = PICK(c, d, 2, 6, 3, 7);
-    *(four *)out = PICK(ab0, cd0, 0, 1, 4, 5);
-    *(four *)(out + out_step) = PICK(ab0, cd0, 2, 3, 6, 7);
-    *(four *)(out + 2 * out_step) = PICK(ab1, cd1, 0, 1, 4, 5);
-    *(four *)(out + 3 * out_step) = PICK(ab1, cd1, 2, 3, 6, 7);
-}
+/* Four values from each of four lines, from `at` on, become the columns of a square at `out`. */
+#define DEFINE_TRANSPOSE(suffix, type, index) \
+    static inline void transpose_##suffix(type *out, intptr_t step, const type **lines, intptr_t at) { \
+        typedef VECTOR(type, 4 * sizeof(type)) four; \
+        four a = *(four *)(lines[0] + at), b = *(four *)(lines[1] + at); \
+        four c = *(four *)(lines[2] + at), d = *(four *)(lines[3] + at); \
+        four ab0 = PICK(index, a, b, 0, 4, 2, 6), ab1 = PICK(index, a, b, 1, 5, 3, 7); \
+        four cd0 = PICK(index, c, d, 0, 4, 2, 6), cd1 = PICK(index, c, d, 1, 5, 3, 7); \
+        *(four *)out = PICK(index, ab0, cd0, 0, 1, 4, 5); \
+        *(four *)(out + step) = PICK(index, ab1, cd1, 0, 1, 4, 5); \
+        *(four *)(out + 2 * step) = PICK(index, ab0, cd0, 2, 3, 6, 7); \
+        *(four *)(out + 3 * step) = PICK(index, ab1, cd1, 2, 3, 6, 7); \
+    }
+DEFINE_TRANSPOSE(f, float, int32_t)
+DEFINE_TRANSPOSE(d, double, int64_t)
 #else
 typedef float vfloat;
 typedef double vdouble;
@@ -45,7 +49,8 @@ static inline float replace_bits(float v, int32_t kept, int32_t bits) {
     return both.value;
 }
 #define SQUARE_SIDE 1
-#define transpose_square(out, out_step, in, step) (*(out) = *(in))
+#define transpose_f(out, step, lines, at) (*(out) = (lines)[0][at])
+#define transpose_d transpose_f
 #endif
 
 #define FLOAT_LANES ((int)(sizeof(vfloat) / sizeof(float)))

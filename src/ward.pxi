@@ -9,11 +9,16 @@ cdef enum Standing:
     CURRENT
     GONE
 
+cdef enum:
+    SHORTLIST = 8            # runners-up that a search remembers
+    SHORTLIST_FEATURES = 32  # on narrower centres, a new search is cheaper than keeping them
+
 cdef struct Cluster:
     double cost
     intp partner
     intp member       # any one of its subclusters
     Standing standing
+    double others     # no cluster costs less unless it holds a runner-up; -1 without a shortlist
 
 cdef struct Ward:
     intp n_features
@@ -25,6 +30,9 @@ cdef struct Ward:
     Cluster* clusters
     intp* queries     # the clusters whose partners this round finds
     intp n_queries
+    intp* shortlists  # by member: the members of its runners-up. NULL on narrow centres
+    intp* owners      # by member: the member that it was merged into
+    intp* slots       # by member: where its cluster stands
     Panel panel
     Tile* tiles
 
@@ -52,7 +60,48 @@ cdef void find_cheapest(Ward* ward, intp own, vfloat* scores, double norm) noexc
             cost = ward_cost(ward, own, other, d) if other != partner else best
             if cost < best:
                 best, partner = cost, other
-    ward.clusters[own] = Cluster(best, partner, ward.clusters[own].member, CURRENT)
+    ward.clusters[own] = Cluster(best, partner, ward.clusters[own].member, CURRENT, -1)
+    if ward.shortlists != NULL:
+        keep_shortlist(ward, own, scores)
+
+
+cdef void keep_shortlist(Ward* ward, intp own, vfloat* bounds) noexcept nogil:
+    cdef Cluster* cluster = &ward.clusters[own]
+    cdef intp i, slot
+    for i in range(SHORTLIST):
+        slot = likely_nearest(&ward.panel, bounds)
+        (<float*>bounds)[slot] = INFINITY
+        ward.shortlists[cluster.member * SHORTLIST + i] = ward.clusters[slot].member
+    cluster.others = (
+        (least_score(bounds, ward.panel.n_vectors) * (1 - 1e-5) - 1e-36) / ward.panel.scale ** 2
+    ) * ward.total_weight
+
+
+cdef void shortlist_task(void* job, intp task, intp _worker) noexcept nogil:
+    """Settle a query among what its runners-up have become, if nothing else can beat them."""
+    cdef Ward* ward = <Ward*>job
+    cdef intp i, member, other, partner = 0, own = ward.queries[task]
+    cdef Cluster* cluster = &ward.clusters[own]
+    cdef double cost, best = INFINITY
+    for i in range(SHORTLIST if cluster.others >= 0 else 0):
+        member = ward.shortlists[cluster.member * SHORTLIST + i]
+        while ward.owners[member] != member:
+            member = ward.owners[member]
+        other = ward.slots[member]
+        cost = ward_cost(ward, own, other, ward.n_features) if other != own else INFINITY
+        if cost < best:
+            best, partner = cost, other
+    if best <= cluster.others and best < INFINITY:
+        cluster.cost, cluster.partner, cluster.standing = best, partner, CURRENT
+
+
+cdef void try_shortlists(Ward* ward, Crew* crew) noexcept nogil:
+    cdef intp i, n = ward.n_queries
+    run_tasks(crew, shortlist_task, ward, n, 8.0 * n * SHORTLIST * ward.n_features)
+    ward.n_queries = 0
+    for i in range(n):
+        ward.queries[ward.n_queries] = ward.queries[i]
+        ward.n_queries += ward.clusters[ward.queries[i]].standing != CURRENT
 
 
 cdef inline double ward_cost(const Ward* ward, intp a, intp b, intp d) noexcept nogil:
@@ -91,6 +140,7 @@ cdef void close_ward_holes(Ward* ward) noexcept nogil:
             if n != slot:
                 copy_values(ward.centers + n * d, ward.centers + slot * d, d)
             ward.weights[n], ward.clusters[n] = ward.weights[slot], ward.clusters[slot]
+            ward.slots[ward.clusters[n].member] = n
             weigh(ward, n)
             n += 1
     for slot in range(n):
@@ -137,6 +187,7 @@ cdef intp merge_settled_pairs(Ward* ward, double* merges) noexcept nogil:
             Feature(ward.centers + b * d, ward.weights[b], 0), 0, d,
         )
         clusters[a].standing, clusters[b].standing = STALE, GONE
+        clusters[a].others, ward.owners[clusters[b].member] = -1, clusters[a].member
         changed[a] = changed[b] = True
         weigh(ward, a)
         pack_center(&ward.panel, <vfloat*>ward.panel.lanes, a, True)
@@ -156,6 +207,8 @@ cdef int run_ward(Ward* ward, double* merges, Crew* crew) except -1 nogil:
         if 4 * n_left < 3 * ward.n_slots:
             close_ward_holes(ward)
         choose_queries(ward, min(n_starts, most_starts))
+        if ward.shortlists != NULL:
+            try_shortlists(ward, crew)
         run_tasks(
             crew, query_task, ward, ceil_div(ward.n_queries, TILE_ROWS),
             1.0 * ward.n_queries * ward.n_slots * (ward.n_features + 16),
@@ -182,12 +235,15 @@ def ward_linkage(const double[:, ::1] centers, const double[::1] weights, Team t
             ward.lightness = <float*>take_zeroed(&pool, n + FLOAT_LANES, sizeof(float))
             ward.clusters = <Cluster*>take(&pool, n, sizeof(Cluster))
             ward.queries = take_indices(&pool, n)
+            ward.owners, ward.slots = take_indices(&pool, n), take_indices(&pool, n)
+            ward.shortlists = take_indices(&pool, n * SHORTLIST) if d >= SHORTLIST_FEATURES else NULL
             ward.tiles = allocate_tiles(&pool, team.crew.size, n, d, False, FLOAT_LANES)
             allocate_panel(&ward.panel, &pool, n, d, False, FLOAT_LANES)
             ward.panel.norm_factor = 1 - 2 * score_error(d)
             copy_values(ward.centers, &centers[0, 0], n * d)
             for slot in range(n):
-                ward.weights[slot], ward.clusters[slot] = weights[slot], Cluster(0, 0, slot, STALE)
+                ward.weights[slot], ward.owners[slot] = weights[slot], slot
+                ward.clusters[slot] = Cluster(0, 0, slot, STALE, -1)
                 ward.total_weight += weights[slot]
             run_ward(&ward, &merges[0, 0], &team.crew)
     finally:

@@ -18,7 +18,7 @@ from .._simd import core
 from .._storage import replacing
 from .._threads import phase, start_team
 from ._arguments import parameters_from
-from ._dataset import IN_MEMORY_VALUES, Dataset
+from ._dataset import Dataset
 from ._output import check_outputs, label_column, needs_cells, open_output
 from ._report import describe_model, print_report
 
@@ -32,10 +32,8 @@ def run_cluster(arguments: Namespace) -> None:
     figure = _new_figure(arguments.plot) if arguments.plot else None
     dataset = _open_dataset(arguments)
     data = dataset.rows_to_fit()
-    # A large input is scanned only to build the tree and to label, unless --refine asks for more.
-    small = not data.in_stream and (data.n_rows or 0) * len(dataset.names) <= IN_MEMORY_VALUES
     try:
-        model = fit(data, replace(parameters, compute_labels=small), keep_labels=False)
+        model = fit(data, replace(parameters, compute_labels=False))
     except ValueError:
         dataset.name_bad_cell()
         raise

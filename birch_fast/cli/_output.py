@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -77,7 +78,14 @@ def _label_vector(path: Path) -> Iterator[Write]:
     with open(path, "wb") as file:
         np.lib.format.write_array_header_1_0(file, header)
         start = file.tell()
-        yield lambda *labelled: file.write(np.asarray(_for_every_row(*labelled), "<i8").data)
+
+        def write(part: Part, labels: Indices) -> None:
+            at = file.tell()
+            file.write(np.asarray(_for_every_row(part, labels), "<i8").data)
+            if sys.platform == "linux":  # sets the disk to work now, not at the final sync
+                os.posix_fadvise(file.fileno(), at, 0, os.POSIX_FADV_DONTNEED)
+
+        yield write
         header["shape"] = ((file.tell() - start) // 8,)
         file.seek(0)
         np.lib.format.write_array_header_1_0(file, header)

@@ -1,0 +1,56 @@
+# The canonical order: rows sorted by a hash of their contents.
+
+
+cdef inline uint64_t bits_of(double value) noexcept nogil:
+    cdef uint64_t bits
+    memcpy(&bits, &value, sizeof(double))
+    return bits
+
+
+cdef uint64_t hash_row(const Row* row) noexcept nogil:
+    """A sum over the nonzero values, so that the way a row is stored makes no difference."""
+    cdef uint64_t feature, total = scramble(bits_of(row.weight))
+    cdef intp i
+    for i in range(row.n_values):
+        feature = i if row.indices == NULL else row.indices[i]
+        if row.values[i] != 0:
+            total += scramble(bits_of(row.values[i]) ^ (feature + 1) * 0xD1B54A32D192ED03ULL)
+    return scramble(total)
+
+
+cdef int hash_rows(const Source* source, uint64_t* hashes) except -1 nogil:
+    cdef Stage stage = Stage(NULL, NULL, 0, NULL, READ)
+    cdef Row rows[CHUNK_ROWS]
+    cdef intp i, n, position = 0
+    while position < source.n_rows:
+        n = min(chunk_rows(source), source.n_rows - position)
+        if not read_rows(source, position, n, rows, &stage):
+            break
+        for i in range(n):
+            hashes[position + i] = hash_row(&rows[i])
+        position += n
+    free_stage(&stage)
+    return raise_any_failure(source, &stage, 1)
+
+
+cdef order_by_hash(const Source* source):
+    """Sorting words made of a hash's top bits and the row's index is far quicker than argsort."""
+    cdef intp i, start = 0, n = source.n_rows
+    cdef uint64_t[::1] hashes = np.empty(n, np.uint64), words = np.empty(n, np.uint64)
+    cdef uint64_t index_bits = (1 << (<object>n).bit_length()) - 1
+    with nogil:
+        hash_rows(source, &hashes[0])
+        for i in range(n):
+            words[i] = hashes[i] & ~index_bits | i
+    words.base.sort()
+    order = (words.base & np.uint64(index_bits)).view(np.intp)
+    cdef intp[::1] rows = order
+    cdef bint mixed = False
+    for i in range(1, n + 1):
+        if i < n and words[i] | index_bits == words[start] | index_bits:
+            mixed |= hashes[rows[i]] != hashes[rows[start]]
+            continue
+        if mixed:  # unlike rows share their top bits
+            order[start:i] = order[start:i][np.argsort(hashes.base[order[start:i]])]
+        start, mixed = i, False
+    return order

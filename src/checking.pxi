@@ -1,0 +1,98 @@
+# Refusing bad values, by row and column.
+
+cdef enum:
+    CHUNK_ROWS = 256  # rows that a simple pass reads at a time, at most
+
+cdef struct Check:
+    const Source* source
+    intp task_rows
+    Stage stages[MAX_THREADS]
+
+
+cdef inline intp chunk_rows(const Source* source) noexcept nogil:
+    """Rows that fit in the cache together. It depends on the width alone, not on the dtype."""
+    return CHUNK_ROWS if source.sparse else clamp(
+        2 ** 14 // source.n_features, clamp(2 ** 17 // source.n_features, 4, 64), CHUNK_ROWS
+    )
+
+
+cdef int raise_failure(const Source* source, Outcome outcome) except -1 with gil:
+    """Raise what made a read fail. For a bad value, name the first in the input's own order."""
+    cdef Source plain = source[0]
+    cdef Stage stage = Stage(NULL, NULL, 0, NULL, READ)
+    cdef Row row
+    cdef intp at, column, i = 0
+    plain.order, plain.run_length, plain.normalize, plain.checked = NULL, 0, False, True
+    try:
+        for at in range(source.n_rows if outcome == BAD_VALUE else 0):
+            if not read_rows(&plain, at, 1, &row, &stage):
+                break
+            if all_good(row.values, row.n_values):
+                continue
+            for i in range(row.n_values):
+                if not is_good(row.values[i]):
+                    break
+            column = i if row.indices == NULL else row.indices[i]
+            raise ValueError(describe_bad_value(row.values[i], source.first_row + at, column))
+    finally:
+        free_stage(&stage)
+    if outcome == BAD_VALUE and stage.outcome == READ:
+        raise ValueError("X changed while it was being read")
+    return out_of_memory()
+
+
+cdef str describe_bad_value(double value, row, column):
+    where = f"at row {row}, column {column}"
+    if isnan(value) or isinf(value):
+        return f"X contains {'NaN' if isnan(value) else 'infinity'} {where}"
+    return (
+        f"X contains {value:g} {where}; squared distances would overflow beyond "
+        f"{LARGEST_VALUE:g}. Divide the data by a constant, or pass one as feature_scale"
+    )
+
+
+cdef int raise_any_failure(const Source* source, Stage* stages, intp n_stages) except -1 nogil:
+    cdef intp i
+    for i in range(n_stages):
+        if stages[i].outcome != READ:
+            raise_failure(source, stages[i].outcome)
+    return 0
+
+
+cdef void free_stages(Stage* stages, intp n_stages) noexcept nogil:
+    cdef intp i
+    for i in range(n_stages if stages != NULL else 0):
+        free_stage(&stages[i])
+
+
+cdef void check_task(void* job, intp task, intp worker) noexcept nogil:
+    cdef Check* check = <Check*>job
+    cdef Row rows[CHUNK_ROWS]
+    cdef intp n, position = task * check.task_rows
+    cdef intp end = min(position + check.task_rows, check.source.n_rows)
+    while position < end:
+        n = min(chunk_rows(check.source), end - position)
+        if not read_rows(check.source, position, n, rows, &check.stages[worker]):
+            return
+        position += n
+
+
+cdef int check_values(Source* source, Crew* crew) except -1 nogil:
+    """Refuse bad input before any of it is used."""
+    cdef Source part = source[0]
+    cdef Check check
+    if source.checked:
+        return 0
+    part.order, part.run_length, part.normalize = NULL, 0, False
+    check.source, check.task_rows = &part, 16 * chunk_rows(source)
+    memset(check.stages, 0, crew.size * sizeof(Stage))
+    try:
+        run_tasks(
+            crew, check_task, &check, ceil_div(source.n_rows, check.task_rows),
+            4.0 * source.n_rows * source.n_features,
+        )
+        raise_any_failure(source, check.stages, crew.size)
+    finally:
+        free_stages(check.stages, crew.size)
+    source.checked = True
+    return 0
