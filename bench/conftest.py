@@ -51,7 +51,11 @@ def first_run(call):
     start = time.perf_counter()
     result = call()
     seconds = time.perf_counter() - start
-    return seconds, result, min(max(math.ceil(SECONDS_EACH / seconds), 3 if seconds < 0.7 else 1), 200)
+    return (
+        seconds,
+        result,
+        min(max(math.ceil(SECONDS_EACH / seconds), 3 if seconds < 0.7 else 1), 200),
+    )
 
 
 def best_time(call):
@@ -93,7 +97,10 @@ def compare(record):
     def add(table, work, own, other, target, **more):
         cost = target is not None and target.at_most
         ratio = own / other if cost else other / own
-        times = {"Ours": report.duration(own), "Baseline" if cost else "Peer": report.duration(other)}
+        times = {
+            "Ours": report.duration(own),
+            "Baseline" if cost else "Peer": report.duration(other),
+        }
         columns = {"Work": work, **times, "Cost" if cost else "Speed-up": f"{ratio:.2f}×", **more}
         record(table, columns, ratio, target)
 

@@ -54,7 +54,11 @@ def tables(rows):
     for title in dict.fromkeys(row.table for row in rows):
         cells = [
             row.columns
-            | ({"Floor / goal": row.target, "Verdict": row.target.verdict(row.value)} if row.target else {})
+            | (
+                {"Floor / goal": row.target, "Verdict": row.target.verdict(row.value)}
+                if row.target
+                else {}
+            )
             for row in rows
             if row.table == title
         ]

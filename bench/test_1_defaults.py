@@ -44,8 +44,18 @@ def test_insert(ours, timed, compare, shape):
     theirs, peer = timed(lambda: betulars.Betula(X, maxleaves=2000))
     own, tree = ours(lambda: CFTree(shape[1], max_subclusters=2000).insert(X))
     error = tree.sse.sum() / sum(leaf.ssd for leaf in peer.leaf_clusters)
-    more = {"SSE ÷ peer's": f"{error:.3f}", "Subclusters (peer's)": f"{len(tree)} ({peer.num_clusters})"}
-    compare("`CFTree.insert` against betulars", name_of(shape), own, theirs, INSERT_TARGETS[shape[1]], **more)
+    more = {
+        "SSE ÷ peer's": f"{error:.3f}",
+        "Subclusters (peer's)": f"{len(tree)} ({peer.num_clusters})",
+    }
+    compare(
+        "`CFTree.insert` against betulars",
+        name_of(shape),
+        own,
+        theirs,
+        INSERT_TARGETS[shape[1]],
+        **more,
+    )
 
 
 def test_public_data(ours, timed, compare, dense_set):
@@ -72,8 +82,13 @@ def test_everyone_on_one_problem(ours, timed, record):
 
     def by_betulars():  # it stops at the tree, so k-means on its leaves finishes the job
         leaves = betulars.Betula(X, maxleaves=1000).leaf_clusters
-        centers, sizes = np.array([leaf.centroid for leaf in leaves]), [leaf.size for leaf in leaves]
-        return sklearn.cluster.KMeans(100, random_state=0).fit(centers, sample_weight=sizes).predict(X)
+        centers, sizes = (
+            np.array([leaf.centroid for leaf in leaves]),
+            [leaf.size for leaf in leaves],
+        )
+        return (
+            sklearn.cluster.KMeans(100, random_state=0).fit(centers, sample_weight=sizes).predict(X)
+        )
 
     results = {
         "birch_fast": ours(lambda: Birch(100).fit_predict(X)),
@@ -82,7 +97,9 @@ def test_everyone_on_one_problem(ours, timed, record):
         "scikit-learn `Birch`, threshold 3.7": timed(
             lambda: sklearn.cluster.Birch(threshold=3.7, n_clusters=100).fit_predict(X)
         ),
-        "scikit-learn `KMeans`": timed(lambda: sklearn.cluster.KMeans(100, random_state=0).fit_predict(X)),
+        "scikit-learn `KMeans`": timed(
+            lambda: sklearn.cluster.KMeans(100, random_state=0).fit_predict(X)
+        ),
     }
     for name, (seconds, labels) in results.items():
         columns = {

@@ -23,7 +23,9 @@ CASES = [
 TABLE = "The drop-in against scikit-learn"
 
 
-@pytest.mark.parametrize(("shape", "threshold", "fit", "predict"), CASES, ids=[name_of(c[0]) for c in CASES])
+@pytest.mark.parametrize(
+    ("shape", "threshold", "fit", "predict"), CASES, ids=[name_of(c[0]) for c in CASES]
+)
 def test_fit_predict_and_transform(ours, timed, compare, shape, threshold, fit, predict):
     (X, _), parameters = blobs(*shape), {"threshold": threshold, "n_clusters": shape[2]}
     theirs, peer = timed(lambda: sklearn.cluster.Birch(**parameters).fit(X))
@@ -58,7 +60,13 @@ def test_ward(ours, timed, compare, shape):
     own, linkage = ours(ward)
     np.testing.assert_allclose(linkage[:, 2], results[0][1][:, 2], rtol=1e-6)
     work = f"{shape[0]:,} × {shape[1]}"
-    compare("Ward against the faster of SciPy and fastcluster", work, own, min(r[0] for r in results), Target(2, 5))
+    compare(
+        "Ward against the faster of SciPy and fastcluster",
+        work,
+        own,
+        min(r[0] for r in results),
+        Target(2, 5),
+    )
 
 
 @pytest.mark.parametrize("estimator", [Birch, compat.Birch], ids=["Birch", "compat.Birch"])
@@ -71,4 +79,10 @@ def test_partial_fit_of_one_row(request, ours, timed, compare, estimator):
         return lambda: [model.partial_fit(row[None]) for row in X[-200:]]
 
     theirs, own = timed(stream(sklearn.cluster.Birch))[0], ours(stream(estimator))[0]
-    compare("`partial_fit` of one row against scikit-learn", request.node.callspec.id, own / 200, theirs / 200, Target(3, 10))
+    compare(
+        "`partial_fit` of one row against scikit-learn",
+        request.node.callspec.id,
+        own / 200,
+        theirs / 200,
+        Target(3, 10),
+    )

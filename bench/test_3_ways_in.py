@@ -40,13 +40,20 @@ def in_new_process(code, **environment):
 
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
 def test_input_forms(timed, record, shape):
-    X = np.clip(blobs(*shape)[0] * (3.5 if shape[1] == 2 else 8) + (20 if shape[1] == 2 else 128), 0, 255).round()
+    X = np.clip(
+        blobs(*shape)[0] * (3.5 if shape[1] == 2 else 8) + (20 if shape[1] == 2 else 128), 0, 255
+    ).round()
     base, costs = timed(lambda: Birch(shape[2]).fit_predict(X))[0], {}
     for name, convert in FORMS.items():
         rows = convert(X)
         costs[name] = timed(lambda rows=rows: Birch(shape[2]).fit_predict(rows))[0] / base
     columns = {"Work": name_of(shape)} | {name: f"{cost:.2f}×" for name, cost in costs.items()}
-    record("Cost of other inputs, against C-ordered float64", columns, max(costs.values()), Target(1.3, 1, True))
+    record(
+        "Cost of other inputs, against C-ordered float64",
+        columns,
+        max(costs.values()),
+        Target(1.3, 1, True),
+    )
 
 
 @pytest.mark.parametrize("option", OPTIONS, ids=str)
@@ -58,10 +65,17 @@ def test_options(timed, record, option):
         weights = weight and np.random.default_rng(0).uniform(0, weight, len(X))
         plain, varied = Birch(count), Birch(count, **parameters)
         base = timed(lambda X=X, model=plain: model.fit(X))[0]
-        costs[name_of(shape)] = timed(lambda X=X, w=weights, model=varied: model.fit(X, None, w))[0] / base
+        costs[name_of(shape)] = (
+            timed(lambda X=X, w=weights, model=varied: model.fit(X, None, w))[0] / base
+        )
     name = "`sample_weight`" if weight else "`{}={!r}`".format(*next(iter(option.items())))
     columns = {"Option": name} | {name: f"{cost:.2f}×" for name, cost in costs.items()}
-    record("Cost of one option, against the defaults", columns, max(costs.values()), Target(3, 1.5, True))
+    record(
+        "Cost of one option, against the defaults",
+        columns,
+        max(costs.values()),
+        Target(3, 1.5, True),
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
@@ -100,8 +114,13 @@ def test_text(ours, timed, compare, sparse_set):
     theirs, peer = timed(lambda: KMeans(count, random_state=0).fit(X))
     own, model = ours(lambda: Birch(count).fit(X))
     scores = (adjusted_rand_score(truth, each.labels_) for each in (model, peer))
-    more = {"SSE ÷ peer's": f"{model.inertia_ / peer.inertia_:.4f}", "ARI (peer's)": "{:.3f} ({:.3f})".format(*scores)}
-    compare("Sparse TF-IDF against `KMeans`", sparse_set.stem, own, theirs, Target(3.5, 1, True), **more)
+    more = {
+        "SSE ÷ peer's": f"{model.inertia_ / peer.inertia_:.4f}",
+        "ARI (peer's)": "{:.3f} ({:.3f})".format(*scores),
+    }
+    compare(
+        "Sparse TF-IDF against `KMeans`", sparse_set.stem, own, theirs, Target(3.5, 1, True), **more
+    )
 
 
 @pytest.mark.skipif(CORES < 2, reason="needs two cores")
@@ -110,7 +129,13 @@ def test_threads(ours, timed, compare, shape):
     X, _ = blobs(*shape)
     one = timed(lambda: Birch(shape[2], n_jobs=1).fit(X))[0]
     two = ours(lambda: Birch(shape[2], n_jobs=2).fit(X))[0]
-    compare("Two threads against one", name_of(shape), two, one, Target(1.4, 1.8) if shape[1] >= 16 else None)
+    compare(
+        "Two threads against one",
+        name_of(shape),
+        two,
+        one,
+        Target(1.4, 1.8) if shape[1] >= 16 else None,
+    )
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
@@ -125,7 +150,9 @@ def test_simd_levels(timed, compare, shape):
 @pytest.mark.parametrize(("n_features", "n"), [(2, 200_000), (16, 100_000), (128, 20_000)])
 def test_growth(timed, record, n_features, n):
     X, _ = blobs(100 * n, n_features, 100)
-    times = [timed(lambda rows=X[: n * scale]: Birch(100).fit_predict(rows))[0] for scale in (1, 10, 100)]
+    times = [
+        timed(lambda rows=X[: n * scale]: Birch(100).fit_predict(rows))[0] for scale in (1, 10, 100)
+    ]
     steps = times[1] / times[0], times[2] / times[1]
     columns = {"From": name_of((n, n_features, 100)), "10× the rows": f"{steps[0]:.1f}×",
                "10× again": f"{steps[1]:.1f}×", "100× in all": f"{times[2] / times[0]:.0f}×"}  # fmt: skip
@@ -148,4 +175,9 @@ print((read("VmHWM:") - before - labels.nbytes) / 1e6)
 """
     megabytes = in_new_process(code)
     columns = {"Work": f"{name_of(shape)}, {dtype}", "MB": f"{megabytes:.1f}"}
-    record("Peak memory beyond X and the labels", columns, megabytes, Target(64, 16, True) if shape[1] <= 128 else None)
+    record(
+        "Peak memory beyond X and the labels",
+        columns,
+        megabytes,
+        Target(64, 16, True) if shape[1] <= 128 else None,
+    )

@@ -25,7 +25,12 @@ def against_k_means(record, name, X, count):
     reference = KMeans(count, n_init=10, random_state=0).fit(X).inertia_
     RATIOS[name] = ratio = sse(X, Birch(count).fit_predict(X)) / reference
     unlabelled = -Birch(count, compute_labels=False).fit(X).score(X) / reference
-    columns = {"Set": name, "k": count, "Ratio": f"{ratio:.4f}", "From one scan": f"{unlabelled:.4f}"}
+    columns = {
+        "Set": name,
+        "k": count,
+        "Ratio": f"{ratio:.4f}",
+        "From one scan": f"{unlabelled:.4f}",
+    }
     record(TABLE, columns, ratio, Target(1.025, 1.005, True))
 
 
@@ -43,7 +48,9 @@ def test_the_mean(record):
     if not RATIOS:
         pytest.skip("no set has been run")
     mean = np.exp(np.mean(np.log(list(RATIOS.values()))))
-    record(TABLE, {"Set": "**geometric mean**", "Ratio": f"{mean:.4f}"}, mean, Target(1.0, 0.985, True))
+    record(
+        TABLE, {"Set": "**geometric mean**", "Ratio": f"{mean:.4f}"}, mean, Target(1.0, 0.985, True)
+    )
 
 
 def paper_set(name, rng):
@@ -55,9 +62,15 @@ def paper_set(name, rng):
     elif name == "DS2":
         centers = np.c_[2 * np.pi * steps, 25 * np.sin(2 * np.pi * steps / 25)]
     else:
-        centers, sizes, radii = rng.uniform(0, 100, (100, 2)), rng.integers(0, 2001, 100), rng.uniform(0, 4, 100)
+        centers, sizes, radii = (
+            rng.uniform(0, 100, (100, 2)),
+            rng.integers(0, 2001, 100),
+            rng.uniform(0, 4, 100),
+        )
     truth = np.repeat(steps, sizes)
-    return centers[truth] + rng.normal(size=(len(truth), 2)) * radii[truth, None] / np.sqrt(2), truth
+    return centers[truth] + rng.normal(size=(len(truth), 2)) * radii[truth, None] / np.sqrt(
+        2
+    ), truth
 
 
 def weighted_diameter(X, labels):
@@ -76,4 +89,9 @@ def test_the_papers_table(ours, record, name, order):
     found = weighted_diameter(X, ours(lambda: Birch(100).fit_predict(X))[1])
     limit = {"DS1": 1.885, "DS2": true + 0.002, "DS3": 0.9 * true}[name]
     columns = {"Set": f"{name}, {order}", "True labels": f"{true:.3f}", "Ours": f"{found:.3f}"}
-    record("The paper's sets: weighted average diameter", columns, found, Target(round(limit, 4), None, True))
+    record(
+        "The paper's sets: weighted average diameter",
+        columns,
+        found,
+        Target(round(limit, 4), None, True),
+    )

@@ -64,7 +64,10 @@ def run_and_watch(*arguments):
 
 def write_file(path, n_millions):
     X = blobs(10**6, 4, 100)[0]
-    parts = ((X + np.random.default_rng(part).normal(0, 0.1, X.shape)).round(6) for part in range(n_millions))
+    parts = (
+        (X + np.random.default_rng(part).normal(0, 0.1, X.shape)).round(6)
+        for part in range(n_millions)
+    )
     if path.suffix == ".npy":
         array = np.lib.format.open_memmap(path, "w+", np.float64, (n_millions * 10**6, 4))
         for at, part in enumerate(parts):
@@ -95,13 +98,17 @@ def test_the_command(request, tmp_path, compare, suffix, n_millions):
             **{"Own memory": f"{max(run[1] for run in runs[1::2]):.0f} MB"})  # fmt: skip
 
 
-@pytest.mark.parametrize("shape", [(1_000_000, 2, 100), (1_000_000, 16, 100), (200_000, 128, 100)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(1_000_000, 2, 100), (1_000_000, 16, 100), (200_000, 128, 100)], ids=str
+)
 def test_what_a_dask_partition_costs(timed, record, shape):
     X, _ = blobs(*shape)
     building, tree = timed(lambda: CFTree(shape[1], max_subclusters=1000, n_jobs=1).insert(X))
     merging = timed(lambda: tree.copy().merge(tree))[0]
     labeller = cluster(tree, shape[2])._result.labeller
-    scanning, tally = timed(lambda: labeller.scan(tree._rows(read_table(X)), core.Team(1), core.Detail.OFFSETS))
+    scanning, tally = timed(
+        lambda: labeller.scan(tree._rows(read_table(X)), core.Team(1), core.Detail.OFFSETS)
+    )
     columns = {
         "Partition": f"{shape[0]:,} × {shape[1]}, {X.nbytes / 1e6:.0f} MB",
         "Its tree": f"{len(pickle.dumps(tree)) / 1000:.0f} kB",

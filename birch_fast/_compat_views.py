@@ -1,6 +1,7 @@
 """Read-only views of the tree under the names that scikit-learn's nodes have."""
 
 from functools import cached_property
+from itertools import zip_longest
 from typing import NoReturn
 
 import numpy as np
@@ -81,8 +82,7 @@ class CFNode(ReadOnly):
     def subclusters_(self) -> list[CFSubcluster]:
         if self._node is None:
             return []
-        children = self._node.children or [None] * len(self._node)
-        pairs = zip(self._node.entries, children, strict=True)
+        pairs = zip_longest(self._node.entries, self._node.children)
         return [CFSubcluster(self._views, entry, child) for entry, child in pairs]
 
     @cached_property

@@ -110,7 +110,7 @@ class Birch(BirchBase):
         progress: Progress = False,
     ) -> None:
         given = locals()
-        vars(self).update({name: given[name] for name in PARAMETER_NAMES})
+        self.__dict__.update({name: given[name] for name in PARAMETER_NAMES})
 
     labels_ = _fitted("labels")
     n_clusters_ = _fitted("n_clusters")
@@ -190,7 +190,7 @@ class Birch(BirchBase):
 
     @property
     def _fitted_model(self) -> Clustering:
-        if "_model" not in vars(self):
+        if "_model" not in self.__dict__:
             check_is_fitted(self)
         return self._model
 
@@ -201,7 +201,7 @@ class Birch(BirchBase):
     def _parameters(self) -> Parameters:
         """Checked anew unless they are the very objects that the model already has."""
         given = _values_of(self)
-        known = self._model._parameters if "_model" in vars(self) else None
+        known = self._model._parameters if "_model" in self.__dict__ else None
         if known and all(map(is_, given, _values_of(known))):
             return known
         return Parameters.checked(**dict(zip(PARAMETER_NAMES, given, strict=True)))

@@ -62,7 +62,7 @@ def read_weights(weights: ArrayLike, n_rows: int, name: str = "sample_weight") -
     values = as_numbers(np.asarray(weights), name)
     if values.shape not in ((), (n_rows,)):
         raise ValueError(f"{name} has shape {values.shape}, but there are {n_rows} rows")
-    values = np.require(np.broadcast_to(values, n_rows), np.float64, "CA")
+    values = np.require(np.broadcast_to(values, n_rows), np.float64, ["C", "A"])
     if n_rows and not (values.min() >= 0 and values.max() <= core.WEIGHT_LIMIT):
         row = np.argmin((values >= 0) & (values <= core.WEIGHT_LIMIT))
         raise ValueError(
@@ -138,7 +138,7 @@ def _read_array(X: Matrix, one_row: bool) -> Table:
         row, column = np.argwhere(np.atleast_2d(mask))[0]
         raise ValueError(f"X contains a masked value at row {row}, column {column}")
     array = as_numbers(array, "X")
-    return Table(array, *array.shape, is_float32=array.dtype == np.float32)  # type: ignore[call-arg]
+    return Table(array, len(array), array.shape[1], is_float32=array.dtype == np.float32)
 
 
 def _read_frame(columns: list[tuple[Any, Any]], shape: tuple[int, int]) -> Table:

@@ -127,4 +127,4 @@ class _ArrayReader(NamedTuple):
             raise ValueError(f"{name} has the wrong shape or type")
         if array.size and not (array.min() >= low and array.max() <= high):
             raise ValueError(f"{name} holds a value out of range")
-        return np.require(array, requirements="CA")
+        return np.require(array, requirements=["C", "A"])

@@ -75,7 +75,9 @@ class _Refiner(NamedTuple):
     def scan(self, partition: Partition, detail: core.Detail) -> Tally:
         return self.read(labeller_for(partition, self.subclusters, self.parameters), detail)
 
-    def descend(self, partition: Partition, most: int, tolerance: float, sample: Scan | None) -> tuple[Partition, Tally]:
+    def descend(
+        self, partition: Partition, most: int, tolerance: float, sample: Scan | None
+    ) -> tuple[Partition, Tally]:
         """Lloyd's steps within `most` scans. The tally is that of the partition returned."""
         outliers = self.parameters.outliers
         stride = OVERSHOOT if self.parameters.refine == "auto" and not outliers else 1
@@ -94,7 +96,9 @@ class _Refiner(NamedTuple):
             tally = on_sample.scan(partition, core.Detail.OFFSETS)
             counts = tally.sums[:, :1]
             moved = _moved(partition, tally, OVERSHOOT * counts / (counts + STEADYING_ROWS))
-            luck = 0 if number else len(counts) / tally.n_rows  # what any fresh sample seems to gain
+            luck = (
+                0 if number else len(counts) / tally.n_rows
+            )  # what any fresh sample seems to gain
             if tally.inertia - moved.inertia <= (tolerance + luck) * tally.inertia:
                 break
             partition = replace(partition, centers=moved.centers)

@@ -18,11 +18,11 @@ class BirchBase(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin,
         """`n_features_in_` and any `feature_names_in_`, to adopt once the fit has succeeded."""
         stand_in = object.__new__(type(self))
         validate_data(stand_in, X, skip_check_array=True)
-        return vars(stand_in)
+        return stand_in.__dict__
 
     def _adopt_features(self, features: dict[str, Any]) -> None:
-        vars(self).pop("feature_names_in_", None)
-        vars(self).update(features)
+        self.__dict__.pop("feature_names_in_", None)
+        self.__dict__.update(features)
 
     def _read_like_fitted(self, X: Matrix, sample_weight: Any = None) -> Table:
         if not self.__sklearn_is_fitted__():
@@ -36,7 +36,7 @@ class BirchBase(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin,
         return table
 
     def __sklearn_is_fitted__(self) -> bool:
-        return "n_features_in_" in vars(self)
+        return "n_features_in_" in self.__dict__
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

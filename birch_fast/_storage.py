@@ -1,5 +1,6 @@
 """The model file: a NumPy .npz archive of plain arrays, a JSON header and a checksum."""
 
+import io
 import json
 import os
 from collections.abc import Callable, Iterator
@@ -104,8 +105,9 @@ def _read_archive(path: FilePath) -> dict[str, NDArray[Any]]:
             # Compressed members could swell without bound, and save writes none.
             if any(member.compress_type for member in archive.infolist()):
                 raise ValueError("it has been compressed")
+            # Reading a member whole tests its CRC before its header is believed.
             return {
-                name.removesuffix(".npy"): np.lib.format.read_array(archive.open(name))
+                name.removesuffix(".npy"): np.lib.format.read_array(io.BytesIO(archive.read(name)))
                 for name in archive.namelist()
             }
 
@@ -115,5 +117,7 @@ def _blaming(verdict: str) -> Iterator[None]:
     """Damage can surface as nearly any exception, in zipfile, NumPy or json."""
     try:
         yield
+    except MemoryError:
+        raise
     except Exception as error:
         raise ValueError(f"{verdict} ({type(error).__name__}: {error})") from error

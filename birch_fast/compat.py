@@ -115,9 +115,9 @@ class Birch(BirchBase):
 
     @cached_property
     def labels_(self) -> NDArray[np.integer]:
-        if "_nearest" not in vars(self):
+        if "_nearest" not in self.__dict__:
             raise AttributeError("labels_ is set by a fit with compute_labels=True")
-        return self.subcluster_labels_[vars(self).pop("_nearest")]
+        return self.subcluster_labels_[self.__dict__.pop("_nearest")]
 
     @property
     def root_(self) -> CFNode:
@@ -159,7 +159,7 @@ class Birch(BirchBase):
     def _finish(self, tree: CFTree, table: Table, labels: NDArray[np.integer] | None) -> None:
         nearest = tree._nearest(table) if self.compute_labels else None
         for name in ("subcluster_centers_", "subcluster_labels_", "labels_", "_nearest", "_views"):
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         self._tree = tree
         if labels is not None:
             self.subcluster_labels_ = labels

@@ -48,8 +48,8 @@ class Birch(_estimator.Birch):
     """
 
     @property
-    def labels_(self) -> Any:  # type: ignore[override]
-        result, lazy = vars(self).get("_lazy_labels", (None, None))
+    def labels_(self) -> Any:
+        result, lazy = self.__dict__.get("_lazy_labels", (None, None))
         return lazy if result is not None and result is self._model._current() else super().labels_
 
     def predict(self, X: Matrix) -> Any:
@@ -90,7 +90,7 @@ class Birch(_estimator.Birch):
 
     def _fit(self, X: Matrix, sample_weight: Matrix, parameters: Parameters) -> Self:
         if not dask.is_dask_collection(X):
-            vars(super()._fit(X, sample_weight, parameters)).pop("_lazy_labels", None)
+            super()._fit(X, sample_weight, parameters).__dict__.pop("_lazy_labels", None)
             return self
         if parameters.order == "canonical":
             raise ValueError("order='canonical' contradicts Dask: it needs all rows at once")
@@ -115,7 +115,7 @@ class Birch(_estimator.Birch):
         with start_team(parameters.n_jobs) as team:
             conclude(model, Scanner(scan, sparse), team)
         self._adopt(model, features)
-        vars(self).pop("_lazy_labels", None)
+        self.__dict__.pop("_lazy_labels", None)
         if parameters.compute_labels:
             self._lazy_labels = model._result, self.predict(X)
         return self

@@ -36,8 +36,9 @@ def clusters(model: Any, X: Matrix = None, ax: Axes | None = None) -> Axes:
         sample = _sample(X)
         points = view.tree._rows(read_table(sample)).to_array()
         labels, sizes = model.predict(sample), np.clip(20000 / max(len(points), 1), 2, 20)
+    x, y = view.project(points).T
     ax.scatter(
-        *view.project(points).T, s=np.minimum(sizes, 200), c=_colours(labels), alpha=0.6,
+        x, y, s=np.minimum(sizes, 200), c=_colours(labels), alpha=0.6,
         linewidths=0, rasterized=True,
     )  # fmt: skip
     count = int(view.labels.max()) + 1
@@ -67,7 +68,7 @@ def subclusters(model: Any, ax: Axes | None = None) -> Axes:
             facecolors=colours * (1, 1, 1, 0.15), edgecolors=colours, linewidths=0.6,
         )
     )  # fmt: skip
-    ax.scatter(*centers.T, s=1, c=colours, linewidths=0)
+    ax.scatter(centers[:, 0], centers[:, 1], s=1, c=colours, linewidths=0)
     margins = np.c_[widths, heights] / 2
     ax.update_datalim(np.r_[centers - margins, centers + margins])
     ax.autoscale_view()
@@ -111,8 +112,9 @@ def tree(model: Any, ax: Axes | None = None) -> Axes:
             edges += [(places[node], place) for place in below]
     ax.add_collection(LineCollection(edges, colors="0.7", linewidths=0.6, zorder=1))
     weights = np.array([node.weights.sum() for node in places])
+    x, y = np.array(list(places.values())).T
     dots = ax.scatter(
-        *np.array(list(places.values())).T, s=6 + 500 * np.sqrt(weights / weights.max()) ** 1.4,
+        x, y, s=6 + 500 * np.sqrt(weights / weights.max()) ** 1.4,
         c=[len(node) for node in places], vmin=0, zorder=2, edgecolors="white", linewidths=0.4,
     )  # fmt: skip
     ax.figure.colorbar(dots, ax=ax, label="entries in the node")
@@ -126,9 +128,10 @@ class _View:
 
     def __init__(self, model: Any) -> None:
         found = model if isinstance(model, CFTree) else _attribute(model, "tree")
-        self.tree: CFTree = getattr(model, "_tree", None) if found is None else found
-        if self.tree is None or not len(self.tree):
+        found = found or getattr(model, "_tree", None)
+        if not found:
             raise ValueError("plot needs a fitted model")
+        self.tree: CFTree = found
         labels = _attribute(model, "subcluster_labels")
         self.labels = (
             np.zeros(len(self.tree), np.intp) if labels is None else labels.astype(np.intp)
@@ -152,8 +155,10 @@ class _View:
 
     def finish(self, ax: Axes, title: str) -> Axes:
         ax.set_title(title)
-        for label, name in zip((ax.set_xlabel, ax.set_ylabel), self.names, strict=False):
-            label(name, parse_math=False, usetex=False)  # a $ in a column's name is only a $
+        for axis, name in zip((ax.xaxis, ax.yaxis), self.names, strict=False):
+            axis.set_label_text(
+                name, parse_math=False, usetex=False
+            )  # a $ in a column's name is only a $
         return ax
 
 

@@ -56,7 +56,9 @@ cdef int allocate_block(
     cdef intp n_rows = min(source.n_rows, max_block_rows(source))
     cdef Router* router
     block.tree, block.source = tree, source
-    block.screens = tree.distance == EUCLIDEAN and not source.sparse
+    # D3 turns on each entry's own diameter. A block leaves those as they were, so all its rows
+    # would go to the tightest entry; it is proposed the nearest centre instead.
+    block.screens = tree.distance in (EUCLIDEAN, INTRACLUSTER) and not source.sparse
     block.max_chunk_rows = rows_per_chunk(n_rows, tree.n_features)
     block.rows = <Row*>take(pool, n_rows, sizeof(Row))
     block.segments = <Segment*>take(pool, n_rows, sizeof(Segment))
@@ -225,8 +227,9 @@ cdef void fill_dense_leaf(const Block* block, Router* router, Node* leaf) noexce
                 refused = absorb_dense(tree, leaf, rows, n, 3)
             else:
                 refused = absorb_dense(tree, leaf, rows, n, d)
-            if refused and (leaf.count == leaf.capacity or settle_refused(tree, router, leaf, rows, n)):
-                segment.has_refused = True
+            if refused and leaf.count < leaf.capacity:
+                refused = settle_refused(tree, router, leaf, rows, n)
+            segment.has_refused |= refused
             done += n
         segment = segment.next
 

@@ -43,14 +43,15 @@ cdef order_by_hash(const Source* source):
         for i in range(n):
             words[i] = hashes[i] & ~index_bits | i
     words.base.sort()
-    order = (words.base & np.uint64(index_bits)).view(np.intp)
-    cdef intp[::1] rows = order
+    order = words.base.view(np.intp)
+    cdef uint64_t top = words[0] | index_bits
     cdef bint mixed = False
     for i in range(1, n + 1):
-        if i < n and words[i] | index_bits == words[start] | index_bits:
-            mixed |= hashes[rows[i]] != hashes[rows[start]]
+        words[i - 1] &= index_bits
+        if i < n and words[i] | index_bits == top:
+            mixed |= hashes[words[i] & index_bits] != hashes[words[start]]
             continue
         if mixed:  # unlike rows share their top bits
             order[start:i] = order[start:i][np.argsort(hashes.base[order[start:i]])]
-        start, mixed = i, False
+        start, mixed, top = i, False, words[min(i, n - 1)] | index_bits
     return order

@@ -15,6 +15,7 @@ cdef double* choose_pivots(
     """Half follow the density; half go where a sample of the centres is worst served."""
     cdef intp i, j, chosen, farthest = 0, n_sample = min(n_centers, 6 * n_pivots)
     cdef intp step = scatter_step(n_centers)
+    cdef double to_pivot
     cdef double* pivots = take_doubles(pool, n_pivots * d)
     cdef Keyed* sample = <Keyed*>take(pool, n_sample, sizeof(Keyed))
     for j in range(n_sample):
@@ -24,7 +25,8 @@ cdef double* choose_pivots(
         copy_values(pivots + i * d, centers + chosen * d, d)
         farthest = 0
         for j in range(n_sample):
-            sample[j].key = min(sample[j].key, gap(centers + sample[j].index * d, pivots + i * d, d))
+            to_pivot = gap(centers + sample[j].index * d, pivots + i * d, d)
+            sample[j].key = min(sample[j].key, to_pivot)
             if sample[j].key > sample[farthest].key:
                 farthest = j
     return pivots
@@ -110,7 +112,8 @@ cdef int prepare_glimpse(Index* index, Pool* pool) except -1 nogil:
         index.clear[i] = INFINITY
         for j in range(i):
             halfway = gap(centers + i * d, centers + j * d, d) / 4.000001
-            index.clear[i], index.clear[j] = min(index.clear[i], halfway), min(index.clear[j], halfway)
+            index.clear[i] = min(index.clear[i], halfway)
+            index.clear[j] = min(index.clear[j], halfway)
     return make_panel(&index.glimpse, pool, cut, n, GLIMPSE_FEATURES, False)
 
 
@@ -125,12 +128,12 @@ cdef int build_index(
     Crew* crew,
 ) except -1 nogil:
     """The index lives in `pool`, and reads `centers` for as long as it is used."""
+    cdef double* pivots
     index.n_features, index.n_groups, index.widest, index.clear = d, 0, n, NULL
     if prune and not sparse and n >= FEWEST_TO_GROUP:
         index.widest = min(<intp>(1.5 * sqrt(n)), MAX_GROUPS)
-        make_panel(
-            &index.top, pool, choose_pivots(pool, centers, n, d, index.widest), index.widest, d, False
-        )
+        pivots = choose_pivots(pool, centers, n, d, index.widest)
+        make_panel(&index.top, pool, pivots, index.widest, d, False)
         return group_centers(index, pool, centers, n, crew)
     make_panel(&index.top, pool, centers, n, d, sparse)
     if prune and not sparse and d >= 3 * GLIMPSE_FEATURES:

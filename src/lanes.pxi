@@ -42,9 +42,8 @@ cdef inline void turn_rows(
         for line in range(SQUARE_SIDE):
             lines[line] = packed + (r * SQUARE_SIDE + line) * LANE_FEATURES
         for square in range(n_squares):
-            transpose_f(
-                turned + (square * LANE_ROWS + r) * SQUARE_SIDE, LANE_ROWS, lines, square * SQUARE_SIDE
-            )
+            feature = square * SQUARE_SIDE
+            transpose_f(turned + feature * LANE_ROWS + r * SQUARE_SIDE, LANE_ROWS, lines, feature)
 
 
 cdef inline void race_group(
@@ -52,9 +51,8 @@ cdef inline void race_group(
     intp n_present, intp d, bint exact,
 ) noexcept nogil:
     """Run the rows against SQUARE_SIDE centres, of which the last may be padding."""
-    cdef const float* centers = (
-        <const float*>panel.lanes + first // FLOAT_LANES * (d + 1) * FLOAT_LANES + first % FLOAT_LANES
-    )
+    cdef const vfloat* lanes = <const vfloat*>panel.lanes + first // FLOAT_LANES * (d + 1)
+    cdef const float* centers = <const float*>lanes + first % FLOAT_LANES
     cdef vfloat sums[SQUARE_SIDE * 2]
     cdef vfloat value
     cdef intp feature, c, half
@@ -82,7 +80,7 @@ cdef inline uint64_t run_race(
     """Set the rows' slots, and the gaps if `exact`. Returns a bit for each row still in doubt."""
     cdef vfloat turned[2 * LANE_FEATURES]
     cdef vfloat best[2]
-    cdef vfloat limit
+    cdef vfloat value, limit
     cdef Race race
     cdef intp r, feature, half, slot, group, n_centers = panel.n_centers
     cdef intp n_odd = n_centers % SQUARE_SIDE
@@ -96,7 +94,8 @@ cdef inline uint64_t run_race(
         race.best[half] = race.second[half] = splat_f(UNREACHED)
     for feature in range(d):
         for half in range(2):
-            race.norms[half] = race.norms[half] + turned[feature * 2 + half] * turned[feature * 2 + half]
+            value = turned[feature * 2 + half]
+            race.norms[half] = race.norms[half] + value * value
     for group in range(n_centers // SQUARE_SIDE):
         race_group(panel, turned, &race, group * SQUARE_SIDE, ~index_bits, SQUARE_SIDE, d, exact)
     if n_odd:
@@ -123,19 +122,22 @@ cdef inline uint64_t run_race(
     return ~decided & ((<uint64_t>1 << n) - 1)
 
 
-# At two and three features, loop overhead would outweigh the arithmetic.
+cdef inline uint64_t race_any_width(
+    const Panel* panel, Row* rows, intp n, double* gaps, bint exact
+) noexcept nogil:
+    """Up to four features, loop overhead would outweigh the arithmetic."""
+    if panel.n_features == 2:
+        return run_race(panel, rows, n, gaps, 2, exact)
+    if panel.n_features == 3:
+        return run_race(panel, rows, n, gaps, 3, exact)
+    if panel.n_features == 4:
+        return run_race(panel, rows, n, gaps, 4, exact)
+    return run_race(panel, rows, n, gaps, panel.n_features, exact)
+
 
 cdef uint64_t screen_in_lanes(const Panel* panel, Row* rows, intp n) noexcept nogil:
-    if panel.n_features == 2:
-        return run_race(panel, rows, n, NULL, 2, False)
-    if panel.n_features == 3:
-        return run_race(panel, rows, n, NULL, 3, False)
-    return run_race(panel, rows, n, NULL, panel.n_features, False)
+    return race_any_width(panel, rows, n, NULL, False)
 
 
 cdef uint64_t match_in_lanes(const Panel* panel, Row* rows, intp n, double* gaps) noexcept nogil:
-    if panel.n_features == 2:
-        return run_race(panel, rows, n, gaps, 2, True)
-    if panel.n_features == 3:
-        return run_race(panel, rows, n, gaps, 3, True)
-    return run_race(panel, rows, n, gaps, panel.n_features, True)
+    return race_any_width(panel, rows, n, gaps, True)

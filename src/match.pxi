@@ -69,7 +69,9 @@ cdef inline double exact_nearest(
     return best
 
 
-cdef void match_tile(const Panel* panel, Tile* tile, Row* rows, intp n, double* gaps) noexcept nogil:
+cdef void match_tile(
+    const Panel* panel, Tile* tile, Row* rows, intp n, double* gaps
+) noexcept nogil:
     cdef intp r
     score_rows(panel, <vfloat*>tile.scores, tile, rows, n)
     for r in range(n):
@@ -102,12 +104,13 @@ cdef bint screen_tile(const Panel* panel, Tile* tile, Row* rows, intp n) noexcep
     """Returns whether some row is in doubt."""
     cdef vfloat* scores = <vfloat*>tile.scores
     cdef bint in_doubt = False
-    cdef double norm
+    cdef double norm, least
     cdef intp r
     score_rows(panel, scores, tile, rows, n)
     for r in range(n):
         rows[r].slot, norm = likely_nearest(panel, scores), tile.norms[r]
-        in_doubt |= not ((<float*>scores)[rows[r].slot] + norm >= BLUR * norm and norm < FLOAT_SAFE_NORM)
+        least = (<float*>scores)[rows[r].slot]
+        in_doubt |= not (least + norm >= BLUR * norm and norm < FLOAT_SAFE_NORM)
         scores += panel.n_vectors
     return in_doubt
 

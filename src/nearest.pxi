@@ -62,7 +62,9 @@ cdef Searcher* allocate_searchers(
     return searchers
 
 
-cdef inline void plan_visit(Searcher* searcher, intp group, size_t row, intp n_words) noexcept nogil:
+cdef inline void plan_visit(
+    Searcher* searcher, intp group, size_t row, intp n_words
+) noexcept nogil:
     searcher.visits[group * n_words + row // 64] |= <uint64_t>1 << (row % 64)
 
 

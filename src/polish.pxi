@@ -59,10 +59,11 @@ cdef double assign_points(Polish* polish) except -1 nogil:
 cdef intp costliest_point(const Polish* polish, intp cluster) noexcept nogil:
     """The point that adds most to a cluster's error; to any cluster's, for -1."""
     cdef intp i, costliest = 0
-    cdef double most = -1
+    cdef double cost, most = -1
     for i in range(polish.n_points):
-        if cluster in (-1, polish.points[i].slot) and polish.points[i].weight * polish.gaps[i] > most:
-            costliest, most = i, polish.points[i].weight * polish.gaps[i]
+        cost = polish.points[i].weight * polish.gaps[i]
+        if cluster in (-1, polish.points[i].slot) and cost > most:
+            costliest, most = i, cost
     return costliest
 
 
@@ -131,7 +132,8 @@ cdef int rank_by_use(Polish* polish) except -1 nogil:
             n = min(TILE_ROWS, polish.n_points - first)
             score_rows(&panel, <vfloat*>tile.scores, tile, polish.points + first, n)
             for r in range(n):
-                point, scores = &polish.points[first + r], <vfloat*>tile.scores + r * panel.n_vectors
+                point = &polish.points[first + r]
+                scores = <vfloat*>tile.scores + r * panel.n_vectors
                 own = (<float*>scores)[point.slot]
                 (<float*>scores)[point.slot] = INFINITY
                 polish.ranking[point.slot].key += (

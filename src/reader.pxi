@@ -123,7 +123,7 @@ cdef void convert_columns(const Source* source, intp first, intp n, double* out)
     cdef const double* lines[PIECE_COLUMNS]
     cdef const Strip* columns = source.columns
     cdef const Strip* later
-    cdef intp i, c, row, start = 0, d = source.n_features
+    cdef intp i, c, row, offset, start = 0, d = source.n_features
     while start + PIECE_COLUMNS <= d:
         for c in range(PIECE_COLUMNS):
             lines[c] = as_doubles(columns[start + c], first, n, widened + c * PIECE_ROWS)
@@ -133,7 +133,8 @@ cdef void convert_columns(const Source* source, intp first, intp n, double* out)
             for c in range(i % 2 * PIECE_COLUMNS // 2, (i % 2 + 1) * PIECE_COLUMNS // 2):
                 prefetch(later[c].data + (first + row) * later[c].step)
             for c in range(PIECE_COLUMNS // SQUARE_SIDE):
-                transpose_d(out + row * d + start + c * SQUARE_SIDE, d, lines + c * SQUARE_SIDE, row)
+                offset = c * SQUARE_SIDE
+                transpose_d(out + row * d + start + offset, d, lines + offset, row)
         for row in range(n - n % SQUARE_SIDE, n):
             for c in range(PIECE_COLUMNS):
                 out[row * d + start + c] = lines[c][row]
@@ -293,7 +294,7 @@ cdef double sparse_separation(
     Measure kind, const Row* row, const double* center, double center_norm,
     intp n_features, double* zeros,
 ) noexcept nogil:
-    """`separation` in time proportional to the stored values, given the centre's norm for `kind`."""
+    """`separation` in time linear in the stored values, given the centre's norm for `kind`."""
     cdef double value, other, total = center_norm
     cdef intp i
     for i in range(row.n_values):

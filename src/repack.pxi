@@ -97,7 +97,8 @@ cdef Node* build_packed(Repack* job, Keyed* items, intp n, intp span) noexcept n
         return NULL
     for i in range(n):
         place = job.places[items[i].index]
-        append_entry(tree, node, entry_of(tree, place.leaf, place.slot), place.leaf.links[place.slot])
+        node.count += 1
+        copy_entry(tree, node, i, place.leaf, place.slot)
     if job.first_leaf == NULL:
         job.first_leaf = node
     else:

@@ -95,7 +95,7 @@ cdef class Rows:
         self.source.order = NULL
         if self.source.n_rows:
             self.order = order_by_hash(&self.source)
-            self.source.order = &self.order[0]
+            self.source.order, self.source.checked = &self.order[0], True
 
     def to_array(self, intp start=0, n_rows=None):
         """Rows as the kernels see them, in a new dense array."""

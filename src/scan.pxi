@@ -38,7 +38,9 @@ cdef struct Scan:
     Searcher* searchers
 
 
-cdef void assign_clusters(const Scan* scan, Row* rows, intp n, double* gaps, Tile* tile) noexcept nogil:
+cdef void assign_clusters(
+    const Scan* scan, Row* rows, intp n, double* gaps, Tile* tile
+) noexcept nogil:
     """Turn each row's slot into its cluster, and its gap into that to the cluster's centre."""
     cdef intp i, cluster, d = scan.source.n_features
     for i in range(n if scan.clusters != NULL else 0):

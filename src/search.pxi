@@ -100,7 +100,7 @@ cdef intp closest_to_sparse(
     pad_scores(scores, node.count)
     # A light entry's centre is mostly noise in the features that a sparse row lacks, so D0 would
     # send every row to the heaviest. D4 allows for that noise.
-    if tree.by_blocks and kind == EUCLIDEAN:
+    if tree.by_blocks and kind in (EUCLIDEAN, INTRACLUSTER):
         kind = VARIANCE
     finish_scores(kind, node, Feature(NULL, row.weight, 0), node.count, scores)
     return first_minimum(scores, node.count)

@@ -20,15 +20,16 @@ cdef tuple empty_features(intp count, intp n_features):
     return np.empty((count, n_features)), np.empty(count), np.empty(count)
 
 
+@cython.boundscheck(False)  # an empty array has an address too
 cdef Features features_of(
     const double[:, ::1] centers, const double[::1] weights, const double[::1] sse
 ) except *:
     """A view of arrays that the caller keeps alive."""
     if not centers.shape[0] == weights.shape[0] == sse.shape[0]:
         raise ValueError("centers, weights and sse differ in length")
-    if centers.shape[0] == 0:
-        return Features(0, <double*>&LARGEST_VALUE, &LARGEST_VALUE, &LARGEST_VALUE)
-    return Features(centers.shape[0], <double*>&centers[0, 0], <double*>&weights[0], <double*>&sse[0])
+    return Features(
+        centers.shape[0], <double*>&centers[0, 0], <double*>&weights[0], <double*>&sse[0]
+    )
 
 
 cdef dict export_structure(Tree* tree):

@@ -277,7 +277,8 @@ cdef class CoreTree:
             raise ValueError("the entries and the tree differ in width")
         if not (threshold >= 0 and 0 <= dropped_weight < INFINITY and 0 <= n_rows < 2 ** 62):
             raise ValueError("the threshold or a count is out of range")
-        if not (max_entries == tree.max_entries or tree.budget_may_grow and 0 < max_entries < 2 ** 40):
+        has_grown = tree.budget_may_grow and 0 < max_entries < 2 ** 40
+        if max_entries != tree.max_entries and not has_grown:
             raise ValueError("the budget is out of range")
         self.lock()
         try:

@@ -153,10 +153,11 @@ cdef void close_ward_holes(Ward* ward) noexcept nogil:
 cdef void choose_queries(Ward* ward, intp n_fresh_starts) noexcept nogil:
     """Advance every waiting chain, and start some new ones."""
     cdef Cluster* clusters = ward.clusters
-    cdef intp slot
+    cdef intp slot, partner
     for slot in range(ward.n_slots):
-        if clusters[slot].standing == CURRENT and clusters[clusters[slot].partner].standing == STALE:
-            clusters[clusters[slot].partner].standing = WANTED
+        partner = clusters[slot].partner
+        if clusters[slot].standing == CURRENT and clusters[partner].standing == STALE:
+            clusters[partner].standing = WANTED
     ward.n_queries = 0
     for slot in range(ward.n_slots):
         if clusters[slot].standing == STALE and n_fresh_starts > 0:
@@ -236,7 +237,9 @@ def ward_linkage(const double[:, ::1] centers, const double[::1] weights, Team t
             ward.clusters = <Cluster*>take(&pool, n, sizeof(Cluster))
             ward.queries = take_indices(&pool, n)
             ward.owners, ward.slots = take_indices(&pool, n), take_indices(&pool, n)
-            ward.shortlists = take_indices(&pool, n * SHORTLIST) if d >= SHORTLIST_FEATURES else NULL
+            ward.shortlists = NULL
+            if d >= SHORTLIST_FEATURES:
+                ward.shortlists = take_indices(&pool, n * SHORTLIST)
             ward.tiles = allocate_tiles(&pool, team.crew.size, n, d, False, FLOAT_LANES)
             allocate_panel(&ward.panel, &pool, n, d, False, FLOAT_LANES)
             ward.panel.norm_factor = 1 - 2 * score_error(d)

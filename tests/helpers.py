@@ -91,6 +91,13 @@ def measure(kind, a, b):
     return np.sqrt(max(whole - first - second, 0))
 
 
+def build_extension(folder, name, source):
+    """Compile Cython source against the installed package."""
+    (folder / f"{name}.pyx").write_text(source)
+    command = [sys.executable, "-m", "Cython.Build.Cythonize", "-3", "-i", f"{name}.pyx"]
+    subprocess.run(command, cwd=folder, check=True, env=os.environ | {"CFLAGS": "-O0"})
+
+
 def python_command(code):
     return [sys.executable, "-c", textwrap.dedent(code)]
 

@@ -1,13 +1,12 @@
 """What other packages build on: the Cython interface, the stubs and the version."""
 
-import os
 import subprocess
 import sys
 from importlib.metadata import version
 from pathlib import Path
 
 import pytest
-from helpers import needs_linux, run_python
+from helpers import build_extension, needs_linux, run_python
 
 import birch_fast
 
@@ -48,11 +47,7 @@ def summarize(const double[:, ::1] rows, double threshold):
 
 @needs_linux
 def test_another_package_can_cimport_the_tree(tmp_path):
-    (tmp_path / "consumer.pyx").write_text(CONSUMER)
-    subprocess.run(
-        [sys.executable, "-m", "Cython.Build.Cythonize", "-i", "consumer.pyx"],
-        cwd=tmp_path, check=True, env=os.environ | {"CFLAGS": "-O0"},
-    )  # fmt: skip
+    build_extension(tmp_path, "consumer", CONSUMER)
     code = f"""
         import sys
         sys.path.append({str(tmp_path)!r})

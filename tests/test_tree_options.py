@@ -45,7 +45,14 @@ def test_an_option_gives_the_textbook_tree_and_not_the_default(option, n_feature
     assert found == expected != default
 
 
-@pytest.mark.parametrize("distance", DISTANCES)
+def test_blocks_under_the_intracluster_distance_still_find_the_clusters():
+    X, labels = random_blobs(50000, 8, 30)
+    model = cluster(X, 30, distance="intracluster")
+    assert ari(labels, model.labels) > 0.99
+    assert not np.array_equal(model.subcluster_weights, cluster(X, 30).subcluster_weights)
+
+
+@pytest.mark.parametrize("distance", sorted(set(DISTANCES) - {"intracluster"}))
 def test_blocks_route_by_the_distance(rng, distance):
     """With a threshold that takes everything, a row joins the entry that the distance names."""
     seeds = [rng.normal(size=(size, 3)) * spread + rng.normal(0, 2, 3)

@@ -1,5 +1,6 @@
 """The birch-fast command."""
 
+import os
 import sys
 import warnings
 from collections.abc import Sequence
@@ -21,6 +22,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         _tell("error", "interrupted")
         return 130
+    except BrokenPipeError:  # whoever read the report has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 1
     except Exception as error:
         _tell("error", _describe(error))
         return 1

@@ -31,13 +31,8 @@ def run_cluster(arguments: Namespace) -> None:
     check_outputs(arguments.inputs, [arguments.output, arguments.model, arguments.plot])
     figure = _new_figure(arguments.plot) if arguments.plot else None
     dataset = _open_dataset(arguments)
-    data = dataset.rows_to_fit()
-    try:
-        model = fit(data, replace(parameters, compute_labels=False))
-    except ValueError:
-        dataset.name_bad_cell()
-        raise
-    del data
+    with dataset.naming_bad_cells():
+        model = fit(dataset.rows_to_fit(), replace(parameters, compute_labels=False))
     model.feature_names = dataset.names if dataset.files[0].has_names else None
     sample: list[Floats] | None = None if figure is None else []
     report = _label(model, dataset, arguments.output, parameters, sample)
@@ -119,6 +114,7 @@ def _label(
     share = PLOTTED_VALUES / max(model.n_features, 40) / max(result.partition.weights.sum(), 1)
     total, n_bad = None, 0
     with (
+        dataset.naming_bad_cells(),
         start_team(settings.n_jobs) as team,
         phase(team, settings.progress, "labelling", dataset.n_rows),
         open_output(output, dataset) as write,
@@ -136,7 +132,7 @@ def _label(
         if total is None:
             raise ValueError("there are no rows to label")
     found = Features(result.partition.centers, total.sums[:, 0].copy(), total.sums[:, 1])
-    report = describe_model(model) | {"inertia": total.inertia}
+    report: dict[str, Any] = describe_model(model) | {"inertia": total.inertia}
     for row, weight, radius in zip(report["clusters"], found.weights, found.radii, strict=True):
         row.update(rows=int(weight), radius=radius)
     return {

@@ -3,7 +3,7 @@
 import re
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -73,7 +73,9 @@ class Dataset:
         for number, (file, chosen) in enumerate(zip(self.files, self._chosen, strict=True)):
             with closing(file.batches(chosen, with_cells)) as batches:
                 for batch in batches:
-                    features, good = self._good_rows(file, chosen, batch)
+                    features, good = batch.features, None
+                    if not self._goes_unchecked(file):
+                        features, good = self._good_rows(file, chosen, batch)
                     cells = [batch.cells[at] for at in orders[number]] if orders else None
                     numbers = batch.features.data
                     yield Part(features, good, cells, numbers if isinstance(numbers, list) else [])
@@ -97,11 +99,19 @@ class Dataset:
         n_good = None if self._options.skip_bad_rows else self.n_rows
         return Batches(lambda: (part.features for part in self.parts()), n_good)
 
-    def name_bad_cell(self) -> None:
-        """A memory map is clustered unchecked. After a failure, this finds the cell to blame."""
-        if len(self.files) == 1 and isinstance(self.files[0], ArrayFile):
-            for _ in self.parts():
-                pass
+    @contextmanager
+    def naming_bad_cells(self) -> Iterator[None]:
+        """A memory map goes to the kernels unchecked. If they refuse it, find the cell to blame."""
+        try:
+            yield
+        except ValueError:
+            for file, chosen in zip(self.files, self._chosen, strict=True):
+                for batch in file.batches(chosen, False) if self._goes_unchecked(file) else ():
+                    self._good_rows(file, chosen, batch)
+            raise
+
+    def _goes_unchecked(self, file: InputFile) -> bool:
+        return isinstance(file, ArrayFile) and not self._options.skip_bad_rows
 
     def _like_first(self, file: InputFile, columns: Sequence[int]) -> list[int]:
         first = self.files[0]
@@ -117,7 +127,7 @@ class Dataset:
             return table, None
         values = np.column_stack(table.data) if isinstance(table.data, list) else table.data
         bad_cells = ~(np.abs(values.astype(np.float64)) <= core.VALUE_LIMIT)
-        bad = bad_cells.any(axis=1)
+        bad = np.asarray(bad_cells.any(axis=1))
         bad[list(batch.faults)] = True
         if self._options.skip_bad_rows:
             return Table(values[~bad], int((~bad).sum()), len(chosen)), ~bad

@@ -4,7 +4,7 @@ import csv
 from argparse import Namespace
 from collections import deque
 from collections.abc import Generator, Iterator
-from itertools import chain, pairwise
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -32,20 +32,22 @@ class TextFile(InputFile):
         )
 
     def batches(self, chosen: list[int], with_cells: bool) -> Generator[Batch, None, None]:
-        batches = (self._batch(*block, chosen) for block in self._blocks())
-        totals, n_rows = np.zeros(len(chosen)), 0
-        for batch, following in pairwise(
-            chain(filter(lambda b: b.features.n_rows, batches), [None])
-        ):
-            assert batch is not None
-            with np.errstate(all="ignore"):
-                totals += [np.sum(values, where=values == values) for values in batch.features.data]
-                n_rows += batch.features.n_rows
-                last = np.array([values[-1] for values in batch.features.data])
-                adds_up = np.allclose(2 * last, totals, rtol=1e-5, atol=0) and last.any()
-            if following is None and adds_up and n_rows > 4 and len(self.columns) > 1:
-                batch.faults[batch.features.n_rows - 1] = "is the total of the rows above"
-            yield batch
+        """Each batch waits for the next, since only the very last row can be a total."""
+        totals, n_rows, latest = np.zeros(len(chosen)), 0, None
+        for block in self._blocks():
+            batch = self._batch(*block, chosen)
+            if batch.features.n_rows:
+                if latest is not None:
+                    yield latest
+                latest, n_rows = batch, n_rows + batch.features.n_rows
+                with np.errstate(all="ignore"):
+                    totals += [np.nansum(values) for values in batch.features.data]
+        if latest is not None:
+            last = np.array([values[-1] for values in latest.features.data])
+            adds_up = last.any() and np.allclose(last, totals / 2, rtol=1e-5, atol=0)
+            if adds_up and n_rows > 4 and len(self.columns) > 1:
+                latest.faults[latest.features.n_rows - 1] = "is the total of the rows above"
+            yield latest
 
     def _blocks(self) -> Iterator[tuple[Any, int, dict[int, str]]]:
         """Tables of text, each with the number of its first row and its faulty rows."""
@@ -105,7 +107,8 @@ class TextFile(InputFile):
         """Put such rows back in their places: short ones padded, long ones with the rest joined."""
         width, separator = table.num_columns, self._layout.separator
         places: list[int] = []
-        rows, faults = [], {}
+        rows: list[list[str]] = []
+        faults = {}
         while uneven and uneven[0].number <= first_row + len(table) + len(rows):
             row = uneven.popleft()
             cells = next(csv.reader([row.text], delimiter=separator, skipinitialspace=True), [])
