@@ -92,7 +92,7 @@ def _condensed(
     own = Parameters(None, outliers=parameters.outliers, max_diameter=parameters.max_diameter)
     tree = plant_tree(own, subclusters.centers.shape[1], most)
     members = tree.insert_and_track(*subclusters, team)
-    return Features(*tree.leaves()), members
+    return Features(*tree.leaves()[0]), members
 
 
 def _cut(

@@ -24,7 +24,7 @@ class Contents:
     def __init__(self, tree: core.CoreTree, divisors: Floats | None) -> None:
         self._tree, self._divisors = tree, divisors
         self.version = tree.version  # read first, so that a change meanwhile makes it stale
-        self.features = Features(*map(read_only, tree.leaves()))
+        self.features = Features(*map(read_only, tree.leaves()[0]))
         self.n_rows: int = tree.facts()["n_rows"]
 
     @property
@@ -122,19 +122,18 @@ class CFTree:
             self._unscaled(np.ones(self.n_features)), other._unscaled(np.ones(self.n_features))
         ):
             raise ValueError("the trees differ in feature_scale or normalize")
-        state = other._core.state()
-        entries = Features(state["centers"], state["weights"], state["sse"])
-        start, end = len(state["counts"]) - 1, int(state["counts"].sum())
-        if not self._parameters.outliers:
-            if state["reals"][1] > 0:
-                raise ValueError(
-                    "the other tree has dropped outliers, whose weight only a tree with "
-                    "outliers=True can account for"
-                )
-            end = len(entries.weights)
-        self._insert_features(entries.subset(slice(start, end)))
+        subclusters, outliers, dropped_weight = other._core.leaves()
         if self._parameters.outliers:
-            self._core.take_outliers(*entries.subset(slice(end, None)), state["reals"][1])
+            self._insert_features(Features(*subclusters))
+            self._core.take_outliers(*outliers, dropped_weight)
+        elif dropped_weight > 0:
+            raise ValueError(
+                "the other tree has dropped outliers, whose weight only a tree with "
+                "outliers=True can account for"
+            )
+        else:
+            joined = map(np.concatenate, zip(subclusters, outliers, strict=True))
+            self._insert_features(Features(*joined))
         return self
 
     def condense(self, max_subclusters: int) -> "CFTree":

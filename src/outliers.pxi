@@ -5,6 +5,10 @@ cdef double MAX_OUTLIER_SHARE = 0.1  # of all weight: more than that is data, an
 LIGHT_WEIGHT_SHARE, OUTLIER_SHARE_LIMIT = LIGHT_SHARE, MAX_OUTLIER_SHARE
 
 
+cdef inline intp count_outliers(const Tree* tree) noexcept nogil:
+    return tree.outliers.count if tree.outliers != NULL else 0
+
+
 cdef double weight_of(const Node* node) noexcept nogil:
     cdef double total = 0
     cdef intp slot

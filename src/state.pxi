@@ -36,7 +36,7 @@ cdef dict export_structure(Tree* tree):
     cdef Pool pool = Pool(NULL)
     cdef int64_t[::1] counts = np.empty(tree.n_nodes, np.int64)
     cdef int64_t[::1] chain = np.empty(tree.n_leaves, np.int64)
-    cdef intp i, at = 0, n_outliers = tree.outliers.count if tree.outliers != NULL else 0
+    cdef intp i, at = 0, n_outliers = count_outliers(tree)
     cdef Node* leaf = tree.first_leaf
     cdef Node** nodes
     centers, weights, sse = empty_features(

@@ -243,14 +243,18 @@ cdef class CoreTree:
         return reached
 
     def leaves(self):
-        """The subclusters in chain order, as (centers, weights, sse)."""
+        """The subclusters in chain order, the outliers, and the weight of those dropped."""
+        cdef Tree* tree = self.tree
         self.lock()
         try:
-            centers, weights, sse = empty_features(self.tree.n_entries, self.tree.n_features)
-            export_leaves(self.tree, features_of(centers, weights, sse))
+            subclusters = empty_features(tree.n_entries, tree.n_features)
+            export_leaves(tree, features_of(subclusters[0], subclusters[1], subclusters[2]))
+            aside = empty_features(count_outliers(tree), tree.n_features)
+            if count_outliers(tree):
+                export_node(tree, tree.outliers, features_of(aside[0], aside[1], aside[2]), 0)
+            return subclusters, aside, tree.dropped_weight
         finally:
             unlock_tree(&self.guarded)
-        return centers, weights, sse
 
     def state(self):
         """All that `restore` needs to carry on bit for bit, as arrays."""

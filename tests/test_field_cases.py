@@ -206,7 +206,7 @@ def test_a_stream_only_inserts_and_keeps_its_ids():
 
 
 def test_integer_weights_are_repeated_rows(rng):
-    X, counts = blobs(5000)[0], rng.integers(0, 4, 5000)
+    X, counts = blobs(5000, seed=1)[0], rng.integers(0, 4, 5000)
     X[counts == 0] = 1e6
     model = Birch(4).fit(X, sample_weight=counts)
     assert_summarizes(model.tree_, np.repeat(X, counts, axis=0))
