@@ -118,8 +118,7 @@ cdef int reserve_nodes(Tree* tree, Node* leaf, Node** spares) except -1 nogil:
     for i in range(n_inner + 1):
         node = new_node(tree, i == n_inner)
         if node == NULL:
-            while spares[0] != NULL:
-                free_node(tree, pop_spare(spares))
+            free_spares(tree, spares)
             out_of_memory()
         node.next, spares[0] = spares[0], node
     return PLACED
@@ -131,21 +130,33 @@ cdef Node* pop_spare(Node** spares) noexcept nogil:
     return node
 
 
+cdef void free_spares(Tree* tree, Node** spares) noexcept nogil:
+    while spares[0] != NULL:
+        free_node(tree, pop_spare(spares))
+
+
 cdef void attach_sibling(
     Tree* tree, Node* node, Node* sibling, Feature probe, Node** spares
 ) noexcept nogil:
     """Enter a new sibling in the parent, which keeps `node` in its slot, and split upward."""
     cdef Node* parent = node.parent
+    cdef bint evens_out = tree.balance_splits and tree.branching_factor == 2
     while parent != NULL:
         refresh_entry(tree, parent, parent.slot)
         append_child(tree, parent, sibling)
+        if parent.count <= parent.capacity and tree.merge_refinement:
+            refine_after_split(tree, parent)
+        elif parent.count > parent.capacity and evens_out:
+            join_lone_children(tree, parent)
         if parent.count <= parent.capacity:
-            if tree.merge_refinement:
-                refine_after_split(tree, parent, Pair(parent.slot, parent.count - 1))
             add_to_ancestors(tree, parent, probe)
+            free_spares(tree, spares)
             return
         sibling = pop_spare(spares)
-        split_node(tree, parent, sibling)
+        if evens_out:
+            split_off_older_child(tree, parent, sibling)
+        else:
+            split_node(tree, parent, sibling)
         node, parent = parent, parent.parent
     tree.root = pop_spare(spares)
     tree.height += 1

@@ -163,7 +163,7 @@ cdef int keep_byte_budget(Tree* tree, Crew* crew) except -1 nogil:
 
 cdef inline bint is_degenerate(const Tree* tree) noexcept nogil:
     """Tiny nodes can split at every level on every row, which costs quadratic time and memory."""
-    return tree.split_factor == INFINITY and tree.n_nodes > 32 * tree.n_entries + 4096
+    return tree.n_nodes > 32 * tree.n_entries + 4096 or tree.height > 256
 
 
 cdef inline int insert_feature(
@@ -175,8 +175,9 @@ cdef inline int insert_feature(
     if tree.n_entries > tree.max_entries:
         keep_entry_budget(tree, crew)
     if is_degenerate(tree):
-        repack(tree)
         tree.balance_splits = True
+        if tree.split_factor == INFINITY:  # which regrouping would break
+            repack(tree)
     return 0
 
 

@@ -51,7 +51,7 @@ cdef void choose_sides(const Tree* tree, const Node* a, const Node* b, Keyed* si
     sides[seeds.low].key, sides[seeds.high].key = -INFINITY, INFINITY
     for i in range(n):
         n_first += sides[i].key < 0
-    cdef intp fewest = n // 3 if tree.balance_splits else 0
+    cdef intp fewest = n // 2 if tree.balance_splits else 0
     cdef intp allowed = clamp(n_first, max(n - b.capacity, fewest), min(a.capacity, n - fewest))
     if allowed != n_first:  # those with the weakest preference change sides
         select_nth(sides, n, allowed)
@@ -91,32 +91,57 @@ cdef void share_out(const Tree* tree, Node* a, Node* b, Keyed* sides) noexcept n
 
 
 cdef void split_node(const Tree* tree, Node* node, Node* sibling) noexcept nogil:
-    """Share an overflowing node's entries with an empty sibling."""
+    """Share out the entries of two nodes, which are too many for one."""
     choose_sides(tree, node, sibling, side_scratch(tree))
     share_out(tree, node, sibling, side_scratch(tree))
 
 
-cdef void refine_after_split(Tree* tree, Node* node, Pair just_made) noexcept nogil:
-    """Merge the children of the two closest entries, splitting again if they overflow."""
-    cdef Pair pair = extreme_pair(tree, node, NULL, node.count, -1)
+cdef bint may_join(const Tree* tree, const Node* node, Pair pair) noexcept nogil:
+    """Whether the split factor lets the children of two entries share a node."""
+    cdef Feature x = entry_of(tree, node, pair.low), y = entry_of(tree, node, pair.high)
+    return not node.links[0].child.is_leaf or tree.split_factor >= x.sse + y.sse + merge_cost(
+        gap(x.center, y.center, tree.n_features), x.weight, y.weight
+    )
+
+
+cdef void join_children(Tree* tree, Node* node, Pair pair) noexcept nogil:
+    """Merge the children of two entries, splitting again if they overflow."""
     cdef Node* a = node.links[pair.low].child
     cdef Node* b = node.links[pair.high].child
-    cdef Feature x = entry_of(tree, node, pair.low), y = entry_of(tree, node, pair.high)
     cdef intp slot
-    if pair.low == just_made.low and pair.high == just_made.high:
-        return
-    if a.is_leaf and tree.split_factor < x.sse + y.sse + merge_cost(
-        gap(x.center, y.center, tree.n_features), x.weight, y.weight
-    ):
-        return
     if a.count + b.count <= a.capacity:
         for slot in range(b.count):
             move_entry(tree, a, b, slot)
         discard_node(tree, b)
         node.weights[pair.high] = 0
     else:
-        choose_sides(tree, a, b, side_scratch(tree))
-        share_out(tree, a, b, side_scratch(tree))
+        split_node(tree, a, b)
         refresh_entry(tree, node, pair.high)
     refresh_entry(tree, node, pair.low)
+    close_holes(tree, node)
+
+
+cdef void refine_after_split(Tree* tree, Node* node) noexcept nogil:
+    """Join the two closest entries, unless the split has just made them."""
+    cdef Pair pair = extreme_pair(tree, node, NULL, node.count, -1)
+    if (pair.low != node.slot or pair.high != node.count - 1) and may_join(tree, node, pair):
+        join_children(tree, node, pair)
+
+
+# A node of two entries cannot split evenly. In a tree that has degenerated, these two rules let
+# at most every second split pass upward, whatever the geometry.
+
+cdef void join_lone_children(Tree* tree, Node* node) noexcept nogil:
+    cdef intp low, high
+    for high in range(1, 3):
+        for low in range(high):
+            if node.links[low].child.count + node.links[high].child.count == 2 and may_join(
+                tree, node, Pair(low, high)
+            ):
+                join_children(tree, node, Pair(low, high))
+                return
+
+
+cdef void split_off_older_child(const Tree* tree, Node* node, Node* sibling) noexcept nogil:
+    move_entry(tree, sibling, node, 1 - node.slot)
     close_holes(tree, node)

@@ -194,6 +194,16 @@ def test_degenerate_data_gives_a_sound_tree_of_bounded_size(name, more):
     assert len(model.tree._core.state()["counts"]) <= 32 * len(model.tree) + 4096
 
 
+@pytest.mark.parametrize("more", [{}, {"split_factor": 1e-3}, {"merge_refinement": True}], ids=str)
+def test_nodes_of_two_entries_do_not_split_at_every_level_for_ever(rng, more):
+    X = rng.normal(size=(8000, 64))
+    tree = CFTree(64, 0.0, branching_factor=2, **more).insert(X[:4000])
+    nbytes = tree.nbytes
+    tree.insert(X[4000:]).check()
+    assert_summarizes(tree, X)
+    assert tree.height < 300 and tree.nbytes < 3 * nbytes
+
+
 @pytest.mark.parametrize("threshold", ["auto", 0.5])
 def test_weights_from_tiny_to_huge(rng, threshold):
     (X, labels), weights = blobs(N), 10 ** rng.uniform(-12, 12, N)
