@@ -1,6 +1,7 @@
 """From parameters to the sizes of a tree: node capacities and budgets."""
 
 import math
+from typing import NamedTuple
 
 from ._feature import MEASURES
 from ._parameters import Parameters
@@ -26,8 +27,17 @@ def automatic_budget(parameters: Parameters, n_features: int) -> int:
     return max(min(wanted, AUTOMATIC_BYTES // (BYTES_PER_VALUE * n_features)), fewest)
 
 
-def entry_budget(parameters: Parameters, n_features: int) -> int:
-    """The most subclusters that the tree may hold, or 0 for any number."""
+class Budget(NamedTuple):
+    most: int  # subclusters that the tree may hold, or 0 for any number
+    fewest: int = 0  # that a rebuild must leave
+
+
+def entry_budget(parameters: Parameters, n_features: int) -> Budget:
+    count = parameters.n_clusters
+    return Budget(_most_entries(parameters, n_features), count if isinstance(count, int) else 0)
+
+
+def _most_entries(parameters: Parameters, n_features: int) -> int:
     if parameters.max_subclusters != "auto":
         return parameters.max_subclusters or 0
     if parameters.threshold != "auto":
@@ -58,7 +68,8 @@ def node_capacities(parameters: Parameters, n_features: int) -> tuple[int, int]:
     return capacities
 
 
-def plant_tree(parameters: Parameters, n_features: int, budget: int) -> core.CoreTree:
+def plant_tree(parameters: Parameters, n_features: int, limits: Budget) -> core.CoreTree:
+    budget = limits.most
     branching_factor, leaf_capacity = node_capacities(parameters, n_features)
     capacity = max(branching_factor, leaf_capacity)
     node_size = core.node_size(capacity, n_features)
@@ -81,6 +92,7 @@ def plant_tree(parameters: Parameters, n_features: int, budget: int) -> core.Cor
         absorption=MEASURES[parameters.criterion],
         threshold=0 if parameters.threshold == "auto" else parameters.threshold**2,
         by_blocks=parameters.threshold == "auto",
+        min_entries=limits.fewest,
         max_entries=budget,
         budget_may_grow=parameters.max_subclusters == "auto" and budget > 0,
         memory_limit=parameters.memory_limit or 0,

@@ -176,19 +176,7 @@ class Clustering:
 
     def recluster(self, n_clusters: Any = None, max_diameter: float | None = None) -> "Clustering":
         """Cut the same subclusters anew, without the rows. `labels` becomes None."""
-        given = {"n_clusters": n_clusters, "max_diameter": max_diameter}
-        parameters = Parameters.checked(**self._parameters.as_dict() | given)
-        if isinstance(parameters.n_clusters, int) and parameters.n_clusters > len(self.tree):
-            raise ValueError(
-                f"n_clusters={n_clusters} is more than the {len(self.tree)} subclusters. "
-                "Fit again with that n_clusters, or with a larger max_subclusters"
-            )
-        contents = self.tree._contents
-        with start_team(parameters.n_jobs) as team:
-            partition = find_partition(contents, parameters, team)
-        self._parameters, self._previous = parameters, None
-        self._settle(contents, partition)
-        return self
+        return self._recluster(self._parameters.as_dict(), n_clusters, max_diameter)
 
     def save(self, path: FilePath) -> None:
         """Write the model atomically. Of a foreign clusterer, only the result is kept."""
@@ -244,7 +232,28 @@ class Clustering:
             phase(team, parameters.progress, "building the tree", len(rows)),
         ):
             self.tree._insert(rows, team, in_stream=True)
-        self._parameters = parameters
+        if len(rows):  # else the present result, and its parameters, still stand
+            self._parameters = parameters
+
+    def _recluster(
+        self, given: dict[str, Any], n_clusters: Any, max_diameter: float | None
+    ) -> "Clustering":
+        cut = {"n_clusters": n_clusters, "max_diameter": max_diameter}
+        parameters = Parameters.checked(**given | cut)
+        self._parameters.require_same_tree(
+            replace(parameters, max_diameter=self._parameters.max_diameter)
+        )
+        if isinstance(parameters.n_clusters, int) and parameters.n_clusters > len(self.tree):
+            raise ValueError(
+                f"n_clusters={n_clusters} is more than the {len(self.tree)} subclusters. "
+                "Fit again with that n_clusters, or with a larger max_subclusters"
+            )
+        contents = self.tree._contents
+        with start_team(parameters.n_jobs) as team:
+            partition = find_partition(contents, parameters, team)
+        self._parameters, self._previous = parameters, None
+        self._settle(contents, partition)
+        return self
 
     def _redo(self, parameters: Parameters) -> Result:
         """Run the global step now, keeping the ids of the last one."""
@@ -262,7 +271,7 @@ class Clustering:
         if parameters is self._parameters:
             return
         self._parameters.require_same_tree(parameters)
-        count, budget = parameters.n_clusters, self.tree._budget
+        count, budget = parameters.n_clusters, self.tree._budget.most
         if (
             count != self._parameters.n_clusters
             and isinstance(count, int)

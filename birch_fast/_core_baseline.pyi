@@ -78,6 +78,7 @@ class CoreTree:
         absorption: Measure,
         threshold: float,
         by_blocks: bool,
+        min_entries: int,
         max_entries: int,
         budget_may_grow: bool,
         memory_limit: int,

@@ -174,7 +174,7 @@ class Birch(BirchBase):
 
     def recluster(self, n_clusters: Any = None, max_diameter: float | None = None) -> Self:
         """Cut the same subclusters anew, without the rows. Sets both parameters; drops labels_."""
-        self._fitted_model.recluster(n_clusters, max_diameter)
+        self._fitted_model._recluster(self.get_params(deep=False), n_clusters, max_diameter)
         self.n_clusters, self.max_diameter = n_clusters, max_diameter
         return self
 

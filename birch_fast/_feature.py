@@ -40,6 +40,8 @@ class Features(NamedTuple):
         return Features(*core.pool_features(*self, groups, n_groups))
 
     def require_diameter(self, max_diameter: float) -> None:
+        if np.any((self.weights > 0) & (self.weights < 1)):
+            raise ValueError("max_diameter needs weights that count points, but some are below 1")
         widest = np.sqrt(2 * self.sse / np.where(self.weights > 1, self.weights - 1, np.inf))
         if np.any(widest > max_diameter * (1 + 1e-9)):
             raise ValueError(

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ._budget import automatic_budget, plant_tree
+from ._budget import Budget, automatic_budget, plant_tree
 from ._count import choose_count
 from ._feature import Features
 from ._input import Floats, Indices, read_table
@@ -53,7 +53,7 @@ def find_partition(contents: Contents, parameters: Parameters, team: core.Team) 
 def _check_scale(subclusters: Features) -> None:
     if subclusters.sse.max() < SMALLEST_SCALE**2:
         largest = np.abs(subclusters.centers).max()
-        if 0 < largest < SMALLEST_SCALE:
+        if largest > 0 and largest * np.sqrt(min(subclusters.weights.max(), 1)) < SMALLEST_SCALE:
             raise ValueError(
                 f"the values of X are near {largest:.0e}, where squared distances underflow. "
                 "Multiply the data by a constant, or pass a small one as feature_scale"
@@ -90,7 +90,7 @@ def _condensed(
 ) -> tuple[Features, Indices]:
     """Phase 2, in a tree of its own that merges where the error grows least."""
     own = Parameters(None, outliers=parameters.outliers, max_diameter=parameters.max_diameter)
-    tree = plant_tree(own, subclusters.centers.shape[1], most)
+    tree = plant_tree(own, subclusters.centers.shape[1], Budget(most))
     members = tree.insert_and_track(*subclusters, team)
     return Features(*tree.leaves()[0]), members
 

@@ -45,11 +45,13 @@ def read_table(X: Matrix, sample_weight: ArrayLike | None = None, one_row: bool 
     """With `one_row`, a flat array counts as a single row."""
     if isinstance(X, Table):
         return X
-    if hasattr(X, "tocsr"):
+    if hasattr(type(X), "tocsr"):
         table = _read_sparse(X.reshape(1, -1) if one_row and X.ndim == 1 else X)
-    elif hasattr(X, "get_columns"):
+    elif hasattr(type(X), "get_columns"):
         table = _read_frame([(column.name, column) for column in X.get_columns()], X.shape)
     elif hasattr(X, "iloc") and X.ndim == 2:
+        if hasattr(X, "__dask_graph__"):
+            raise TypeError("X is a Dask DataFrame: use birch_fast.dask.Birch, or compute it first")
         table = _read_frame(list(X.items()), X.shape)
     else:
         table = _read_array(X, one_row)
@@ -59,6 +61,8 @@ def read_table(X: Matrix, sample_weight: ArrayLike | None = None, one_row: bool 
 
 
 def read_weights(weights: ArrayLike, n_rows: int, name: str = "sample_weight") -> Floats:
+    if isinstance(weights, np.ndarray) and np.any(getattr(weights, "mask", False)):
+        raise ValueError(f"{name} contains a masked value")
     values = as_numbers(np.asarray(weights), name)
     if values.shape not in ((), (n_rows,)):
         raise ValueError(f"{name} has shape {values.shape}, but there are {n_rows} rows")
@@ -70,6 +74,11 @@ def read_weights(weights: ArrayLike, n_rows: int, name: str = "sample_weight") -
             f"{core.WEIGHT_LIMIT:g}"
         )
     return values
+
+
+def in_c_layout(array: NDArray[Any]) -> NDArray[Any]:
+    """Arrays that come by pickle can be views into a message, at any address."""
+    return np.require(array, requirements=["C", "A"])
 
 
 def as_numbers(array: NDArray[Any], name: str, column: object = None) -> NDArray[Any]:

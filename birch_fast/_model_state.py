@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 from numpy.typing import NDArray
 
-from ._input import Indices
+from ._input import Indices, in_c_layout
 from ._parameters import Parameters
 from ._partition import Labeller, Partition
 from ._simd import core
@@ -127,4 +127,4 @@ class _ArrayReader(NamedTuple):
             raise ValueError(f"{name} has the wrong shape or type")
         if array.size and not (array.min() >= low and array.max() <= high):
             raise ValueError(f"{name} holds a value out of range")
-        return np.require(array, requirements=["C", "A"])
+        return in_c_layout(array)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ._input import Floats, Indices
+from ._input import Floats, Indices, in_c_layout
 from ._simd import core
 
 
@@ -63,7 +63,12 @@ class Labeller:
         return indices, gaps
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Labeller, (self.targets, self.clusters, self.centers, self.limits)
+        return _unpickled_labeller, (self.targets, self.clusters, self.centers, self.limits)
+
+
+def _unpickled_labeller(*arrays: Any) -> Labeller:
+    aligned: list[Any] = [None if array is None else in_c_layout(array) for array in arrays]
+    return Labeller(*aligned)
 
 
 @dataclass(frozen=True, eq=False)

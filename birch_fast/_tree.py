@@ -1,6 +1,7 @@
 """The CF-tree: Phases 1 and 2."""
 
 import math
+import threading
 from collections.abc import Callable
 from functools import cached_property
 from typing import Any
@@ -8,9 +9,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._budget import entry_budget, plant_tree
+from ._budget import Budget, entry_budget, plant_tree
 from ._feature import Features, read_only
-from ._input import Floats, Indices, Matrix, Table, as_numbers, read_table, read_weights
+from ._input import (
+    Floats,
+    Indices,
+    Matrix,
+    Table,
+    as_numbers,
+    in_c_layout,
+    read_table,
+    read_weights,
+)
 from ._nodes import Node, Snapshot
 from ._parameters import TREE_PARAMETERS, Parameters, whole_number
 from ._simd import core
@@ -72,12 +82,14 @@ class CFTree:
         self._plant(n_features, Parameters.checked(n_clusters=None, n_jobs=n_jobs, **given))
 
     @classmethod
-    def _for(cls, n_features: int, parameters: Parameters, budget: int | None = None) -> "CFTree":
+    def _for(
+        cls, n_features: int, parameters: Parameters, budget: Budget | None = None
+    ) -> "CFTree":
         tree = cls.__new__(cls)
         tree._plant(n_features, parameters, budget)
         return tree
 
-    def _plant(self, n_features: int, parameters: Parameters, budget: int | None = None) -> None:
+    def _plant(self, n_features: int, parameters: Parameters, budget: Budget | None = None) -> None:
         self._n_features = whole_number("n_features", n_features, 1, int(core.MAX_FEATURES))
         self._divisors = _divisors_for(parameters.feature_scale, n_features)
         self._budget = entry_budget(parameters, n_features) if budget is None else budget
@@ -88,8 +100,9 @@ class CFTree:
         self._may_refuse = parameters.max_diameter is not None and (
             isinstance(parameters.max_subclusters, int) or parameters.memory_limit is not None
         )
+        self._rehearsal = threading.RLock()
         self._takes_plain_rows = not (
-            self._may_refuse or parameters.normalize or self._divisors is not None
+            parameters.max_diameter or parameters.normalize or self._divisors is not None
         )
 
     def insert(self, X: Matrix, sample_weight: ArrayLike | None = None) -> "CFTree":
@@ -107,7 +120,9 @@ class CFTree:
         self._check_width(table.n_features, "centers")
         weights = read_weights(weights, table.n_rows, "weights")
         sse = np.array(as_numbers(np.asarray(sse), "sse"), np.float64)
-        if sse.shape not in ((), weights.shape) or not np.all((sse >= 0) & (sse < 1e280)):
+        if sse.shape not in ((), weights.shape) or not np.all(
+            (sse >= 0) & (sse <= 1e250 * np.where(weights > 0, weights, 1))
+        ):
             raise ValueError("sse must hold one finite, non-negative number for each centre")
         scaled = table.rows(self._divisors).to_array()
         self._insert_features(Features(scaled, weights, np.resize(sse, len(weights))))
@@ -302,15 +317,19 @@ class CFTree:
 
     def _change(self, change: Callable[[core.CoreTree], object], rehearse: bool = False) -> None:
         """A change that may be refused halfway is first tried on a copy."""
-        if rehearse:
-            change(self.copy()._core)
-        change(self._core)
+        if self._parameters.max_diameter is None:
+            change(self._core)
+            return
+        with self._rehearsal:  # so that no other change comes between the two
+            if rehearse:
+                change(self.copy()._core)
+            change(self._core)
 
     def _state(self) -> State:
         parameters = {name: getattr(self._parameters, name) for name in TREE_PARAMETERS}
         header = {
             "n_features": self._n_features,
-            "budget": self._budget,
+            "budget": list(self._budget),
             "parameters": {**parameters, "n_jobs": self._parameters.n_jobs},
         }
         arrays = {f"tree_{name}": array for name, array in self._core.state().items()}
@@ -320,9 +339,17 @@ class CFTree:
     def _from_state(cls, state: State) -> "CFTree":
         header = state.header["tree"]
         parameters = Parameters.checked(n_clusters=None, **header["parameters"])
-        budget = whole_number("budget", header["budget"], 0, int(core.MAX_SUBCLUSTERS))
+        budget = Budget(
+            *(whole_number("budget", n, 0, int(core.MAX_SUBCLUSTERS)) for n in header["budget"])
+        )
         tree = cls._for(header["n_features"], parameters, budget)
-        tree._core.restore({name.removeprefix("tree_"): a for name, a in state.arrays.items()})
+        tree._core.restore(
+            {
+                name.removeprefix("tree_"): in_c_layout(array)
+                for name, array in state.arrays.items()
+                if name.startswith("tree_")
+            }
+        )
         return tree
 
     @classmethod

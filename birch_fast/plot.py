@@ -185,7 +185,7 @@ def _sample(X: Matrix) -> Matrix:
     if table.n_rows <= count:
         return X
     rows = np.sort(np.random.default_rng(0).choice(table.n_rows, count, replace=False))
-    if hasattr(X, "tocsr"):
+    if hasattr(type(X), "tocsr"):
         return X.tocsr()[rows]
     return (
         X.iloc[rows]

@@ -54,7 +54,11 @@ cdef inline void add_feature(
     cdef double own = weight[0], total = own + other.weight
     sse[0] += other.sse + merge_cost(between, own, other.weight)
     weight[0] = total
-    add_difference(center, other.weight / total, other.center, center, n_features)
+    # Stepping from the heavier side keeps its digits, however far off the lighter one lies.
+    if own >= other.weight:
+        add_difference(center, other.weight / total, other.center, center, n_features)
+    else:
+        offset_by_difference(center, other.center, own / total, center, other.center, n_features)
 
 
 cdef double weighted_mean(

@@ -38,6 +38,7 @@ cdef struct Tree:
     bint merge_refinement
     bint by_blocks          # threshold="auto"
     intp max_entries        # the budget in subclusters
+    intp min_entries        # that a rebuild leaves: one for each cluster wanted
     bint budget_may_grow    # rather than break max_diameter
     intp max_bytes          # the budget for nodes
     Node* root

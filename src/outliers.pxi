@@ -88,6 +88,8 @@ cdef void sift_outliers(Tree* tree) noexcept nogil:
                 going += leaf.weights[slot]
                 n_going += 1
         leaf = leaf.next
-    if n_going and aside + going <= MAX_OUTLIER_SHARE * (kept + aside):
+    if 0 < n_going <= tree.n_entries - tree.min_entries and (
+        aside + going <= MAX_OUTLIER_SHARE * (kept + aside)
+    ):
         make_room_for_outliers(tree, n_going)
         remove_light_entries(tree, tree.root, light)

@@ -184,6 +184,9 @@ cdef bint all_good(const double* values, intp n) noexcept nogil:
 
 cdef inline void normalize_row(double* values, intp n) noexcept nogil:
     cdef double length = sqrt(squared_norm(values, n))
+    if length < 1e-140:  # the squares have lost digits, or vanished
+        multiply(values, 1e200, n)
+        length = sqrt(squared_norm(values, n))
     if length > 0:
         multiply(values, 1 / length, n)
 

@@ -143,7 +143,8 @@ cdef int refuse_budget() except -1 nogil:
 
 cdef int keep_entry_budget(Tree* tree, Crew* crew) except -1 nogil:
     cdef intp budget = tree.max_entries
-    if not shrink(tree, max(budget * 7 // 10, 1), max(budget * 17 // 20, 1), crew):
+    cdef intp fewest = clamp(tree.min_entries, max(budget * 7 // 10, 1), budget)
+    if not shrink(tree, fewest, max(budget * 17 // 20, fewest), crew):
         if tree.budget_may_grow:
             tree.max_entries *= 2
         elif tree.n_entries > budget:

@@ -5,6 +5,8 @@ cdef extern from "Python.h":
     void PyErr_Clear()
     int try_get_buffer "PyObject_GetBuffer"(object, Py_buffer*, int)
 
+cdef object ndarray = np.ndarray
+
 cdef struct Guarded:
     Tree tree
     PyThread_type_lock lock
@@ -81,8 +83,8 @@ cdef class CoreTree:
     def __cinit__(
         self, *, intp n_features, intp branching_factor, intp leaf_capacity,
         Measure distance, Measure absorption, double threshold, bint by_blocks,
-        intp max_entries, bint budget_may_grow, intp memory_limit, double max_diameter,
-        double split_factor, bint merge_refinement, intp outlier_capacity,
+        intp min_entries, intp max_entries, bint budget_may_grow, intp memory_limit,
+        double max_diameter, double split_factor, bint merge_refinement, intp outlier_capacity,
     ):
         cdef Tree* tree = &self.guarded.tree
         self.tree = tree
@@ -92,7 +94,7 @@ cdef class CoreTree:
         tree.threshold, tree.by_blocks = threshold, by_blocks
         tree.max_entries, tree.budget_may_grow = max_entries or PY_SSIZE_T_MAX, budget_may_grow
         tree.max_diameter, tree.split_factor = max_diameter, split_factor
-        tree.merge_refinement = merge_refinement
+        tree.min_entries, tree.merge_refinement = min_entries, merge_refinement
         plant_guarded(&self.guarded, outlier_capacity)
         if memory_limit:
             # A third is held back for repacking, when new nodes stand beside the old.
@@ -127,7 +129,6 @@ cdef class CoreTree:
                 "weight": weight_of(tree.root),
                 "outlier_weight": weight_of(tree.outliers) + tree.dropped_weight,
                 "threshold": tree.threshold,
-                "max_entries": tree.max_entries,
                 "n_rows": tree.n_rows,
             }
         finally:
@@ -156,6 +157,9 @@ cdef class CoreTree:
         cdef intp d = self.tree.n_features
         cdef Py_buffer view
         cdef Crew crew
+        # A subclass, such as a masked array, may mean more than its buffer says.
+        if type(row) is not ndarray:
+            return False
         if try_get_buffer(row, &view, PyBUF_FORMAT | PyBUF_STRIDES) < 0:
             PyErr_Clear()
             return False
@@ -164,6 +168,7 @@ cdef class CoreTree:
                 1 <= view.ndim <= 2 and view.shape[view.ndim - 1] == d
                 and view.len == d * sizeof(double) and strcmp(view.format, "d") == 0
                 and view.strides[view.ndim - 1] == sizeof(double)
+                and <uintptr_t>view.buf % sizeof(double) == 0
                 and all_good(<const double*>view.buf, d)
                 and PyThread_acquire_lock(self.guarded.lock, 0)
             ):

@@ -96,18 +96,24 @@ cdef inline double squared_norm(const double* a, intp n) noexcept nogil:
     return sum_terms(SQUARE, a, a, n)
 
 
-cdef inline void add_difference(
-    double* total, double factor, const double* a, const double* b, intp n
+cdef inline void offset_by_difference(
+    double* out, const double* base, double factor, const double* a, const double* b, intp n
 ) noexcept nogil:
-    """total += factor * (a - b). `total` may be `b`, which moves it towards `a`."""
+    """out = base + factor * (a - b). `out` may be any of the others."""
     cdef vdouble factors = splat_d(factor)
     cdef intp i
     for i in range(n // DOUBLE_LANES):
-        (<vdouble*>total)[i] = (<vdouble*>total)[i] + factors * (
+        (<vdouble*>out)[i] = (<const vdouble*>base)[i] + factors * (
             (<const vdouble*>a)[i] - (<const vdouble*>b)[i]
         )
     for i in range(whole_vectors(n), whole_vectors(n) + left_over(n)):
-        total[i] += factor * (a[i] - b[i])
+        out[i] = base[i] + factor * (a[i] - b[i])
+
+
+cdef inline void add_difference(
+    double* total, double factor, const double* a, const double* b, intp n
+) noexcept nogil:
+    offset_by_difference(total, total, factor, a, b, n)
 
 
 cdef inline void multiply(double* values, double factor, intp n) noexcept nogil:

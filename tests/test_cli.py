@@ -96,6 +96,8 @@ FORMS = {
     "lines within a cell": CLEAN.replace("Zoë 5,", '"a, ""b""\nc",'),
     "unnamed index": CLEAN.removeprefix("id"),
     "no header": BODY,
+    "title as wide as the table": "a,b,c,d,e\n\n" + CLEAN,
+    "long ids": "id,x,y\n" + "".join(f"{10**19 + i},{x},{y}\n" for i, (x, y) in enumerate(X)),
 }
 
 
@@ -119,6 +121,7 @@ def test_a_file_as_people_save_it_gives_the_clean_result(run, form, name):
         (CLEAN, "cp1252", "not utf-8", ["--encoding", "cp1252"]),
         (CLEAN, "utf-16", "not utf-8", ["--encoding", "utf-16"]),
         ("id,name,zip,2025,2026\n" + BODY, "utf-8", "names", ["--header"]),
+        ("name,a,b,c,d\n" + CLEAN, "utf-8", "rows 1 and 2", ["--skip-rows", "1"]),
         ("Survey\n" + BODY, "utf-8", "title", ["--skip-rows", "1"]),
     ],
 )
@@ -139,6 +142,7 @@ def test_an_ambiguous_file_names_the_flag_that_mends_it(run, fail, text, encodin
         ("7,a,01,inf,2", "column 'x': 'inf'"),
         ("7,a,01,1,2,3", "has more cells"),
         (f",Total,,{X[:, 0].sum():.3f},{X[:, 1].sum():.3f}", "is the total"),
+        (f",Total,,{X[:, 0].sum():.0f},{X[:, 1].sum():.0f}", "is the total"),
     ],
 )
 def test_a_bad_row_stops_the_run_or_gets_no_label(run, fail, row, message):
@@ -156,6 +160,25 @@ def test_a_stray_quote_does_not_swallow_rows(fail, after):
         "x,y,name\n" + "1,2,a\n" * 9 + '1,2,"a\n' + "3,4,b\n" * 9 + (after and '5,6,"c"\n'),
     )
     assert "row 11 has a quote" in fail("cluster", "in.csv", "-k", "2")
+
+
+@pytest.mark.parametrize("first", ["name,10,20,30", "Ann,NA,NA,NA", "Ann,1,NA,3"])
+def test_a_first_row_that_could_be_names_or_data(fail, first):
+    write("in.csv", f"{first}\na,5,61,7\nb,44,3,90\nc,12,80,33\nd,70,25,8\n")
+    assert "--no-header" in fail("cluster", "in.csv", "-k", "2")
+
+
+def test_numpys_own_header(run):
+    np.savetxt("in.txt", np.c_[X, X[:, 0] * 100], header="a b c")
+    assert run("cluster", "in.txt", "-k", "4", "--columns", "a,b")["inertia"] == EXPECTED.inertia
+
+
+def test_a_missing_value_in_a_lone_column_is_not_a_blank_row(run):
+    write("in.csv", 'v\n1.5\n""\n\n2.5\n10\n')
+    assert (
+        run("cluster", "in.csv", "-k", "2", "--skip-bad-rows", "-o", "out.npy")["blank_rows"] == 1
+    )
+    assert_array_equal(np.load("out.npy") < 0, [False, True, False, False])
 
 
 def test_a_bad_cell_a_million_rows_in(run, fail):

@@ -160,3 +160,15 @@ def test_cluster_imports_neither_scikit_learn_nor_scipy():
         print({"sklearn", "scipy"} & sys.modules.keys())
     """
     assert run_python(code) == "set()"
+
+
+@pytest.mark.parametrize("budget", [100, 110, 130])
+def test_a_tight_budget_still_gives_every_cluster(rng, budget):
+    assert cluster(rng.normal(size=(5000, 3)), 100, max_subclusters=budget).n_clusters == 100
+
+
+def test_an_empty_batch_changes_nothing(rng, tmp_path):
+    X = rng.normal(size=(5000, 3))
+    Birch(3).fit(X).set_params(refine=0).partial_fit(X[:0]).save(tmp_path / "model")
+    model = Birch.load(tmp_path / "model")
+    assert_array_equal(model.labels_, model.predict(X))

@@ -158,3 +158,10 @@ def test_a_foreign_clusterer_that_misbehaves():
 
     with pytest.raises(ValueError, match=r"TooFew\.fit_predict must return"):
         cluster(blobs(100)[0], TooFew())
+
+
+def test_recluster_follows_the_estimators_parameters():
+    X, labels = make_moons(5000, noise=0.04, random_state=0)
+    assert ari(labels, Birch(20).fit(X).set_params(linkage="single").recluster(2).predict(X)) == 1
+    with pytest.raises(ValueError, match="count points"):
+        cluster(X[:50], 3, sample_weight=0.001).recluster(max_diameter=0.01)

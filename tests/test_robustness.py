@@ -113,6 +113,15 @@ def test_eight_threads_on_one_tree_lose_no_weight(threshold):
     assert_summarizes(tree, X)
 
 
+def test_of_two_threads_that_cannot_both_fit_one_is_refused_whole():
+    rows = [np.c_[np.arange(1000.0) + offset, np.zeros(1000)] for offset in (0, 5000)]
+    for _ in range(10):
+        tree = CFTree(2, max_diameter=0.1, max_subclusters=1500)
+        with ThreadPoolExecutor(2) as pool:
+            failures = [job.exception() for job in [pool.submit(tree.insert, X) for X in rows]]
+        assert failures.count(None) == 1 and len(tree) == 1000
+
+
 def fit_blobs(_=None):
     return cluster(blobs(100000)[0], 4, n_jobs=2).centers
 

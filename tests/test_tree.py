@@ -163,3 +163,16 @@ def test_check_notices_a_broken_tree():
     state.arrays["tree_weights"][-1] += 1
     with pytest.raises(AssertionError, match="not the sum"):
         CFTree._from_state(state).check()
+
+
+def test_a_far_and_nearly_weightless_row_does_not_blur_a_centre():
+    assert_allclose(CFTree(1, 1.0).insert([[1e16], [1.0]], [1e-33, 1]).centers, [[1]])
+
+
+def test_a_masked_row_or_weight_is_refused():
+    for arguments in [
+        (np.ma.array([1.0, 9], mask=[0, 1]),),
+        (np.eye(2), np.ma.array([1, 9], mask=[0, 1])),
+    ]:
+        with pytest.raises(ValueError, match="masked"):
+            CFTree(2).insert(*arguments)

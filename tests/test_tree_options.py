@@ -139,6 +139,7 @@ def test_normalize_is_the_same_as_unit_rows(rng):
     ours, plain = cluster(X, 6, threshold=0.3, normalize=True), cluster(unit, 6, threshold=0.3)
     assert_same_set(ours.subcluster_centers, plain.subcluster_centers)
     assert_array_equal(ours.predict(7 * X), plain.labels)
+    assert_allclose(CFTree(2, normalize=True).insert([3e-170, 4e-170]).centers, [[0.6, 0.8]])
     assert_array_equal(CFTree(2, normalize=True).insert([0.0, 0.0]).centers, [[0, 0]])
 
 

@@ -46,6 +46,8 @@ def judge_text(name: str, cells: Sequence[str], heading: str | None) -> Column:
         return Column(name, True)
     if any(re.fullmatch(r"0[0-9]+", cell) for cell in whole):
         return Column(name, False, "codes with leading zeros")
+    if all(len(cell) > 15 for cell in whole):  # more digits than a float64 keeps
+        return Column(name, False, "long codes")
     return judge_numbers(name, np.array([cell.replace(",", ".") for cell in whole], float), heading)
 
 

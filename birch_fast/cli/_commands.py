@@ -139,6 +139,7 @@ def _label(
         "columns": dataset.names,
         "left_out": dataset.left_out,
         "title_rows": sum(file.n_titles for file in dataset.files),
+        "blank_rows": sum(file.n_blank for file in dataset.files),
         "rows": total.n_rows + n_bad,
         "bad_rows": n_bad,
         "outliers": total.n_rows - int(found.weights.sum()),

@@ -12,7 +12,7 @@ import numpy as np
 from .._cluster import Batches, Whole
 from .._input import Table
 from .._simd import core
-from ._columns import MISSING, default_choice, find_columns, listed
+from ._columns import MISSING, default_choice, find_columns, is_number_like, listed
 from ._files import ArrayFile, Batch, InputFile, ParquetFile
 
 IN_MEMORY_VALUES = 2**23  # a table up to this size is read once and kept: 67 MB
@@ -164,6 +164,8 @@ def _complaint(cell: object, decimal_comma: bool) -> str:
         return f"the value is missing{f' ({text!r})' if text else ''}. {SKIP_ADVICE}"
     if not decimal_comma and re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", text):
         return f"{text!r} has a comma. If it is a decimal comma, pass --decimal-comma"
+    if is_number_like(text) and re.search(r"\d[,.' ]\d{3}", text):
+        return f"{text!r} seems to group its thousands. Save the file without such separators"
     return f"{text[:40]!r} is not a plain, finite number. {SKIP_ADVICE}"
 
 

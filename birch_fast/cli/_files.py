@@ -28,6 +28,7 @@ class InputFile(ABC):
     columns: list[Column]
     has_names = True
     n_titles = 0
+    n_blank = 0  # rows passed over in the latest scan
     n_rows: int | None = None
 
     @abstractmethod

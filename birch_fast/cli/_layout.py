@@ -6,10 +6,10 @@ import io
 from argparse import Namespace
 from collections import Counter
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, pairwise
 from pathlib import Path
 
-from ._columns import Column, is_mostly_numbers, is_number_like, judge_text, unique_names
+from ._columns import MISSING, Column, is_mostly_numbers, is_number_like, judge_text, unique_names
 
 SAMPLE_CHARACTERS = 2**21  # also the longest row
 SAMPLE_CELLS = 40000
@@ -39,12 +39,25 @@ def find_layout(path: Path, options: Namespace) -> Layout:
     if not rows:
         raise ValueError(f"{path} has no rows")
     width = _usual_width(rows)
+    if rows[0][0] == "#" and len(rows[0]) > width:  # the header that NumPy's savetxt writes
+        del rows[0][0]
     if width > MAX_COLUMNS:
         raise ValueError(f"{path} has {width} columns; the limit is {MAX_COLUMNS}. Use a .npy file")
     rows = [row + [""] * (width - len(row)) for row in rows]
     body = rows[len(rows) // 2 :]
     numeric = [at for at in range(width) if is_mostly_numbers([row[at] for row in body])]
     first = 0 if options.skip_rows is not None else _first_full_row(rows, numeric or [width - 1])
+    # Of two rows of words, the first is a title if a blank row parts them.
+    while options.skip_rows is None and _both_are_words(rows[first : first + 2], numeric):
+        if places[first + 1] == places[first] + 1:
+            if options.skip_bad_rows:
+                break
+            raise ValueError(
+                f"{path}: rows {places[first] + 1} and {places[first] + 2} both hold words where "
+                f"numbers belong. Pass --skip-rows {places[first] + 1} if the first is a title, or "
+                "--skip-bad-rows if the second holds units"
+            )
+        first += 1
     has_header = options.header
     if has_header is None:
         has_header = _is_header(rows[first:], numeric)
@@ -57,6 +70,7 @@ def find_layout(path: Path, options: Namespace) -> Layout:
     elif not has_header:
         first = 0
     headings = rows[first] if has_header else [""] * width
+    headings[0] = headings[0].removeprefix("# ")
     while len(headings) > width and not headings[-1].strip():
         headings.pop()
     data = rows[first + has_header :]
@@ -146,18 +160,35 @@ def _first_full_row(rows: list[Cells], numeric: list[int]) -> int:
     return 0
 
 
+def _both_are_words(rows: list[Cells], numeric: list[int]) -> bool:
+    cells = [row[at].strip().lower() for row in rows for at in numeric]
+    return (
+        len(rows) == 2 and bool(cells) and not any(c in MISSING or is_number_like(c) for c in cells)
+    )
+
+
 def _is_header(rows: list[Cells], numeric: list[int]) -> bool | None:
     """Whether the first row holds names. None where it could be either."""
     cells = [rows[0][at].strip() for at in numeric if rows[0][at].strip()]
     n_numbers = sum(map(is_number_like, cells))
-    if n_numbers < len(cells):
-        return True if n_numbers == 0 else None
-    if not cells:
+    if cells and all(cell.lower() in MISSING for cell in cells):
+        return None
+    if n_numbers == 0:
         return True
-    if all(cell.isascii() and cell.isdecimal() for cell in cells) and len(cells) > 1:
-        # Names like 0, 1, 2 or 2020, 2021, 2022, over cells that are not of that kind.
-        values = [int(cell) for cell in cells]
-        if values == list(range(values[0], values[0] + len(values))):
-            fractions = any(not row[at].strip().isdecimal() for row in rows[1:9] for at in numeric)
-            return None if fractions or values[0] >= 1900 else False
+    if n_numbers < len(cells):
+        return None
+    # Names like 0, 1, 2 or 2020, 2025 or 10, 20, 30, over rows that are not of that kind.
+    steps = [_step_of([row[at] for at in numeric]) for row in rows[:3]]
+    if steps[0] and len(set(steps)) > 1:
+        fractions = any(not row[at].strip().isdecimal() for row in rows[1:9] for at in numeric)
+        if len(cells) > 2 or (steps[0] == 1 and fractions) or 1900 <= int(cells[0]) <= 2100:
+            return None
     return False
+
+
+def _step_of(cells: Cells) -> int:
+    """The step by which whole numbers rise evenly, or 0."""
+    if not all(cell.isascii() and cell.strip().isdecimal() and len(cell) < 20 for cell in cells):
+        return 0
+    steps = {int(later) - int(earlier) for earlier, later in pairwise(cells)}
+    return max(steps.pop(), 0) if len(steps) == 1 else 0

@@ -147,9 +147,10 @@ def _text(path: Path, dataset: Dataset, name: str) -> Iterator[Write]:
             try:
                 csv.write_csv(table, buffer, options)
                 break
-            except pa.ArrowInvalid:
+            except pa.ArrowException as error:
                 if style == "needed":
-                    raise
+                    message = f"a column cannot be written as text ({error}). Write a .parquet file"
+                    raise ValueError(message) from error
         return buffer.getvalue()
 
     names = [*(column.name for column in dataset.files[0].columns), label_column(dataset)]

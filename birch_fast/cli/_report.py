@@ -42,6 +42,8 @@ def print_report(report: dict[str, Any], as_json: bool) -> None:
         print(f"Left out     {listed(names)}: {reason}")
     if report.get("title_rows"):
         print(f"Skipped      {report['title_rows']} title row(s) above the header")
+    if report.get("blank_rows"):
+        print(f"Skipped      {report['blank_rows']:,} blank row(s)")
     odd = [f", {report[key]:,} {key.replace('_', ' ')}" for key in ("bad_rows", "outliers")
            if report.get(key)]  # fmt: skip
     print(f"Rows         {report['rows']:,}{''.join(odd)}")

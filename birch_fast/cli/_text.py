@@ -13,12 +13,25 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
-from .._input import Table
+from .._input import Floats, Table
 from ._columns import is_number_like
 from ._files import Batch, InputFile, reading, to_numbers
 from ._layout import SAMPLE_CHARACTERS, find_layout, wrong_encoding
 
 OVERLONG = "has more cells than the table has columns"
+
+
+def _ends_in_total(columns: list[Floats], totals: Floats) -> bool:
+    """Whether the last row is the sum of the others: exactly, or rounded and out of their range."""
+    last = np.array([values[-1] for values in columns])
+    with np.errstate(all="ignore"):
+        largest = np.array([np.fmax.reduce(np.abs(values[:-1]), initial=0) for values in columns])
+        error = np.abs(totals - 2 * last)
+    exact = last.any() and np.all(error <= 1e-6 * np.abs(last))
+    rounded = np.all(error <= 0.01 * (np.abs(last) + largest)) and np.any(
+        np.abs(last) > 2 * largest
+    )
+    return bool(exact or rounded)
 
 
 class TextFile(InputFile):
@@ -34,6 +47,7 @@ class TextFile(InputFile):
     def batches(self, chosen: list[int], with_cells: bool) -> Generator[Batch, None, None]:
         """Each batch waits for the next, since only the very last row can be a total."""
         totals, n_rows, latest = np.zeros(len(chosen)), 0, None
+        self.n_blank = 0
         for block in self._blocks():
             batch = self._batch(*block, chosen)
             if batch.features.n_rows:
@@ -43,9 +57,11 @@ class TextFile(InputFile):
                 with np.errstate(all="ignore"):
                     totals += [np.nansum(values) for values in batch.features.data]
         if latest is not None:
-            last = np.array([values[-1] for values in latest.features.data])
-            adds_up = last.any() and np.allclose(last, totals / 2, rtol=1e-5, atol=0)
-            if adds_up and n_rows > 4 and len(self.columns) > 1:
+            if (
+                n_rows > 4
+                and len(self.columns) > 1
+                and _ends_in_total(latest.features.data, totals)
+            ):
                 latest.faults[latest.features.n_rows - 1] = "is the total of the rows above"
             yield latest
 
@@ -76,7 +92,11 @@ class TextFile(InputFile):
                         invalid_row_handler=lambda row: uneven.append(row) or "skip",  # type: ignore[func-returns-value]
                     ),
                     arrow_csv.ConvertOptions(
-                        column_types=dict.fromkeys(names, pa.binary()), null_values=[]
+                        column_types=dict.fromkeys(names, pa.binary()),
+                        # In a lone column, only its quotes tell a missing value from a blank row.
+                        null_values=[""],
+                        strings_can_be_null=len(names) == 1,
+                        quoted_strings_can_be_null=False,
                     ),
                 )
                 for block in chain(reader, [pa.RecordBatch.from_pylist([], reader.schema)]):
@@ -137,8 +157,10 @@ class TextFile(InputFile):
         for column in cells:
             if not blank.any():
                 break
-            blank &= np.asarray(pc.equal(pc.utf8_trim_whitespace(column), ""))
+            is_empty = pc.equal(pc.utf8_trim_whitespace(column), "")
+            blank &= np.asarray(column.is_null() if len(cells) == 1 else is_empty)
         if blank.any():
+            self.n_blank += int(blank.sum())
             kept = np.flatnonzero(~blank)
             cells, values = [column.take(kept) for column in cells], [each[kept] for each in values]
             faults = {int(np.searchsorted(kept, row)): fault for row, fault in faults.items()}
