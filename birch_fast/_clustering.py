@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._budget import automatic_budget
+from ._contents import Contents
 from ._feature import read_only
 from ._global_step import find_partition, keep_ids
 from ._input import Floats, Indices, Matrix, Table, read_table
@@ -21,7 +22,7 @@ from ._sifting import find_outliers
 from ._simd import core
 from ._storage import FilePath, State, load_state, save_state
 from ._threads import phase, start_team
-from ._tree import CFTree, Contents
+from ._tree import CFTree
 
 
 @dataclass(eq=False)

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ._budget import Budget, automatic_budget, plant_tree
+from ._contents import Contents
 from ._count import choose_count
 from ._feature import Features
 from ._input import Floats, Indices, read_table
@@ -17,7 +18,6 @@ from ._parameters import Parameters
 from ._partition import Labeller, Partition
 from ._sifting import find_outliers
 from ._simd import core
-from ._tree import Contents
 
 SMALLEST_SCALE = 1e-140  # below it, squared distances vanish in float64
 MATRIX_SUBCLUSTERS = 4096  # for steps that may hold every pairwise distance: 134 MB

@@ -96,9 +96,8 @@ class _Refiner(NamedTuple):
             tally = on_sample.scan(partition, core.Detail.OFFSETS)
             counts = tally.sums[:, :1]
             moved = _moved(partition, tally, OVERSHOOT * counts / (counts + STEADYING_ROWS))
-            luck = (
-                0 if number else len(counts) / tally.n_rows
-            )  # what any fresh sample seems to gain
+            # Any fresh sample seems to gain this much.
+            luck = 0 if number else len(counts) / tally.n_rows
             if tally.inertia - moved.inertia <= (tolerance + luck) * tally.inertia:
                 break
             partition = replace(partition, centers=moved.centers)

@@ -3,13 +3,13 @@
 import math
 import threading
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ._budget import Budget, entry_budget, plant_tree
+from ._contents import Contents
 from ._feature import Features, read_only
 from ._input import (
     Floats,
@@ -21,33 +21,11 @@ from ._input import (
     read_table,
     read_weights,
 )
-from ._nodes import Node, Snapshot
+from ._nodes import Node
 from ._parameters import TREE_PARAMETERS, Parameters, whole_number
 from ._simd import core
 from ._storage import FilePath, State, load_state, save_state
 from ._threads import start_team
-
-
-class Contents:
-    """A tree's subclusters at one moment, in scaled units."""
-
-    def __init__(self, tree: core.CoreTree, divisors: Floats | None) -> None:
-        self._tree, self._divisors = tree, divisors
-        self.version = tree.version  # read first, so that a change meanwhile makes it stale
-        self.features = Features(*map(read_only, tree.leaves()[0]))
-        self.n_rows: int = tree.facts()["n_rows"]
-
-    @property
-    def is_current(self) -> bool:
-        return self.version == self._tree.version
-
-    @cached_property
-    def searchable(self) -> core.Centers:
-        return core.Centers(self.features.centers)
-
-    @cached_property
-    def snapshot(self) -> Snapshot:
-        return Snapshot(self._tree.state(), self._divisors)
 
 
 class CFTree:

@@ -18,9 +18,8 @@ __all__ = ["clusters", "dendrogram", "subclusters", "tree"]
 
 MOST_POINTS = 20000
 MOST_NUMBERED = 40
-_PALETTE = np.array(
-    colormaps["tab20"](np.r_[0:14:2, 16, 18, 1:14:2, 17, 19])
-)  # grey is for outliers
+# Twenty colours less the greys, which are for outliers
+_PALETTE = np.array(colormaps["tab20"](np.r_[0:14:2, 16, 18, 1:14:2, 17, 19]))
 _GREY = (0.55, 0.55, 0.55, 1.0)
 
 
@@ -156,9 +155,7 @@ class _View:
     def finish(self, ax: Axes, title: str) -> Axes:
         ax.set_title(title)
         for axis, name in zip((ax.xaxis, ax.yaxis), self.names, strict=False):
-            axis.set_label_text(
-                name, parse_math=False, usetex=False
-            )  # a $ in a column's name is only a $
+            axis.set_label_text(name, parse_math=False, usetex=False)  # a $ stays a $
         return ax
 
 

@@ -4,6 +4,7 @@ import gzip
 import os
 import sys
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -59,8 +60,23 @@ def open_output(output: str | None, dataset: Dataset) -> Iterator[Write]:
             writer = _parquet(path, dataset)
         else:
             writer = _text(path, dataset, output.lower())
-        with writer as write:
-            yield write
+        with writer as write, _in_background(write) as hand_over:
+            yield hand_over
+
+
+@contextmanager
+def _in_background(write: Write) -> Iterator[Write]:
+    """Write each batch while the next is read and labelled."""
+    with ThreadPoolExecutor(1) as thread:
+        pending: Future[object] = thread.submit(object)
+
+        def hand_over(part: Part, labels: Indices) -> None:
+            nonlocal pending
+            pending.result()
+            pending = thread.submit(write, part, labels)
+
+        yield hand_over
+        pending.result()
 
 
 def _for_every_row(part: Part, labels: Indices) -> Indices:

@@ -1,0 +1,30 @@
+"""What is read out of a tree, kept until the tree changes."""
+
+from functools import cached_property
+
+from ._feature import Features, read_only
+from ._input import Floats
+from ._nodes import Snapshot
+from ._simd import core
+
+
+class Contents:
+    """A tree's subclusters at one moment, in scaled units."""
+
+    def __init__(self, tree: core.CoreTree, divisors: Floats | None) -> None:
+        self._tree, self._divisors = tree, divisors
+        self.version = tree.version  # read first, so that a change meanwhile makes it stale
+        self.features = Features(*map(read_only, tree.leaves()[0]))
+        self.n_rows: int = tree.facts()["n_rows"]
+
+    @property
+    def is_current(self) -> bool:
+        return self.version == self._tree.version
+
+    @cached_property
+    def searchable(self) -> core.Centers:
+        return core.Centers(self.features.centers)
+
+    @cached_property
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self._tree.state(), self._divisors)

@@ -1,0 +1,134 @@
+# Insertion by blocks, second step: each leaf, as one task, takes its rows in order, in float64.
+
+
+cdef inline bint absorb_dense(
+    const Tree* tree, Node* leaf, Row* rows, intp n, intp d
+) noexcept nogil:
+    """Absorb rows into their slots, and mark them with weight 0. True if some were refused."""
+    cdef bint has_refused = False
+    cdef intp i
+    for i in range(n):
+        if rows[i].weight == 0 or absorb(
+            tree, leaf, rows[i].slot, Feature(rows[i].values, rows[i].weight, 0), d
+        ):
+            rows[i].weight = 0
+        else:
+            has_refused = True
+    return has_refused
+
+
+cdef bint settle_refused(
+    Tree* tree, Router* router, Node* leaf, Row* rows, intp n
+) noexcept nogil:
+    """Search again, since the screen knows nothing of new entries. True if some rows remain."""
+    cdef bint has_refused = False
+    cdef Feature probe
+    cdef intp i
+    for i in range(n):
+        probe = Feature(rows[i].values, rows[i].weight, 0)
+        if probe.weight == 0:
+            continue
+        if settle_in_leaf(tree, leaf, closest_entry(tree, leaf, probe, router.scores), probe):
+            rows[i].weight = 0
+        else:
+            has_refused = True
+    return has_refused
+
+
+cdef void fill_dense_leaf(const Block* block, Router* router, Node* leaf) noexcept nogil:
+    cdef Tree* tree = block.tree
+    cdef Segment* segment = <Segment*>leaf.work
+    cdef bint refused
+    cdef intp d = tree.n_features, n, done
+    cdef intp batch = clamp(4096 // d, TILE_ROWS, 256)  # still in the cache when absorbed
+    cdef Row* rows
+    if block.screens:
+        pack_node(&router.panel, leaf)
+    while segment != NULL:
+        done = 0
+        while done < segment.n_rows:
+            rows, n = segment.rows + done, min(batch, segment.n_rows - done)
+            choose_slots(block, router, leaf, &router.panel, rows, n)
+            if d == 2:
+                refused = absorb_dense(tree, leaf, rows, n, 2)
+            elif d == 3:
+                refused = absorb_dense(tree, leaf, rows, n, 3)
+            elif d == 4:
+                refused = absorb_dense(tree, leaf, rows, n, 4)
+            else:
+                refused = absorb_dense(tree, leaf, rows, n, d)
+            if refused and leaf.count < leaf.capacity:
+                refused = settle_refused(tree, router, leaf, rows, n)
+            segment.has_refused |= refused
+            done += n
+        segment = segment.next
+
+
+cdef bint absorb_sparse(
+    const Tree* tree, Node* leaf, const Row* row, double* scale, double* norm
+) noexcept nogil:
+    """Absorb a row in time proportional to its values, into a centre stored divided by `scale`."""
+    cdef intp i, slot = row.slot
+    cdef double* center = center_of(tree, leaf, slot)
+    cdef double own = leaf.weights[slot], share = row.weight / (own + row.weight)
+    cdef double row_norm = squared_norm(row.values, row.n_values), product = 0
+    for i in range(row.n_values):
+        product += row.values[i] * center[row.indices[i]]
+    product *= scale[0]
+    cdef double between = norm[0] - 2 * product + row_norm
+    # What this shortcut would get wrong is left to the ordinary way.
+    if between < 1e-3 * norm[0] or scale[0] * (1 - share) < 1e-3 or tree.absorption == MANHATTAN:
+        return False
+    if not may_absorb(tree, leaf, slot, Feature(NULL, row.weight, 0), between, 0):
+        return False
+    leaf.sse[slot] += merge_cost(between, own, row.weight)
+    leaf.weights[slot] += row.weight
+    norm[0] = (1 - share) * (norm[0] - share * between) + share * row_norm
+    scale[0] *= 1 - share
+    for i in range(row.n_values):
+        center[row.indices[i]] += row.values[i] * (share / scale[0])
+    return True
+
+
+cdef void fill_sparse_leaf(const Block* block, Router* router, Node* leaf) noexcept nogil:
+    cdef const Tree* tree = block.tree
+    cdef Segment* segment = <Segment*>leaf.work
+    cdef double* scales = router.scores + leaf.stride
+    cdef double* norms = scales + leaf.stride
+    cdef Row* row
+    cdef intp i, slot
+    while segment != NULL:
+        choose_slots(block, router, leaf, NULL, segment.rows, segment.n_rows)
+        segment = segment.next
+    for slot in range(leaf.count):
+        scales[slot], norms[slot] = 1, leaf.norms[slot]
+        if tree.distance == MANHATTAN:
+            norms[slot] = squared_norm(center_of(tree, leaf, slot), tree.n_features)
+    segment = <Segment*>leaf.work
+    while segment != NULL:
+        for i in range(segment.n_rows):
+            row = &segment.rows[i]
+            if row.weight and absorb_sparse(tree, leaf, row, &scales[row.slot], &norms[row.slot]):
+                row.weight = 0
+                if scales[row.slot] < 1e-2:
+                    multiply(center_of(tree, leaf, row.slot), scales[row.slot], tree.n_features)
+                    scales[row.slot] = 1
+        segment.has_refused = True
+        segment = segment.next
+    for slot in range(leaf.count):
+        if scales[slot] != 1:
+            multiply(center_of(tree, leaf, slot), scales[slot], tree.n_features)
+
+
+cdef void fill_leaf(void* job, intp task, intp worker) noexcept nogil:
+    cdef Block* block = <Block*>job
+    cdef Node* leaf = block.leaves[task]
+    cdef intp slot
+    if block.source.sparse:
+        fill_sparse_leaf(block, &block.routers[worker], leaf)
+    else:
+        fill_dense_leaf(block, &block.routers[worker], leaf)
+    for slot in range(leaf.count):
+        center_changed(block.tree, leaf, slot)
+    if leaf != block.tree.root:
+        refresh_entry(block.tree, leaf.parent, leaf.slot)

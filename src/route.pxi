@@ -1,0 +1,170 @@
+# Insertion by blocks, first step: threads route chunks of a block down the tree as it stands.
+
+cdef enum:
+    BLOCK_CHUNKS = 16
+
+# Rows of one chunk that reached one leaf.
+cdef struct Segment:
+    Node* leaf
+    Row* rows
+    intp n_rows
+    bint has_refused
+    Segment* next  # the leaf's rows from a later chunk
+
+cdef struct Router:
+    Tile* tile
+    Panel panel      # for the leaf in hand
+    Row* unsorted    # one chunk
+    intp* counts     # one for each entry of a node
+    double* scores   # likewise, three times
+
+cdef struct Block:
+    Tree* tree
+    const Source* source
+    bint screens       # route in float32; other distances and sparse rows search in float64
+    intp position
+    intp n_rows
+    intp chunk_rows    # in this block
+    intp max_chunk_rows
+    Row* rows          # chunk by chunk, each sorted by leaf
+    Segment* segments  # chunk by chunk
+    intp n_segments[BLOCK_CHUNKS]
+    Stage stages[BLOCK_CHUNKS]
+    Node** leaves      # those that rows reached
+    Router* routers
+
+
+cdef intp max_block_rows(const Source* source) noexcept nogil:
+    """About 8 MB of float64, yet enough rows to pay for laying out the leaves."""
+    return 32768 if source.sparse else clamp(
+        min(max(2 ** 20 // source.n_features, 4096), 2 ** 23 // source.n_features), 64, 32768
+    )
+
+
+cdef inline intp rows_per_chunk(intp n_rows, intp n_features) noexcept nogil:
+    """Narrow rows need long chunks, for each leaf's share of one to fill the lanes."""
+    return max(ceil_div(n_rows, BLOCK_CHUNKS), clamp(16384 // n_features, 256, 1280))
+
+
+cdef int allocate_block(
+    Block* block, Pool* pool, Tree* tree, const Source* source, intp n_workers
+) except -1 nogil:
+    cdef intp worker, d = tree.n_features, widest = max(tree.branching_factor, tree.leaf_capacity)
+    cdef intp n_rows = min(source.n_rows, max_block_rows(source))
+    cdef Router* router
+    block.tree, block.source = tree, source
+    # D3 turns on each entry's own diameter. A block leaves those as they were, so all its rows
+    # would go to the tightest entry; it is proposed the nearest centre instead.
+    block.screens = tree.distance in (EUCLIDEAN, INTRACLUSTER) and not source.sparse
+    block.max_chunk_rows = rows_per_chunk(n_rows, tree.n_features)
+    block.rows = <Row*>take(pool, n_rows, sizeof(Row))
+    block.segments = <Segment*>take(pool, n_rows, sizeof(Segment))
+    block.leaves = <Node**>take(pool, n_rows, sizeof(Node*))
+    block.routers = <Router*>take(pool, n_workers, sizeof(Router))
+    for worker in range(n_workers):
+        router = &block.routers[worker]
+        router.tile = allocate_tiles(pool, 1, widest, d, source.sparse, FLOAT_LANES)
+        if block.screens:
+            allocate_panel(&router.panel, pool, tree.leaf_capacity, d, False, FLOAT_LANES)
+        router.unsorted = <Row*>take(pool, block.max_chunk_rows, sizeof(Row))
+        router.counts = take_indices(pool, widest)
+        router.scores = take_doubles(pool, 3 * padded(widest))
+    return 0
+
+
+cdef void pack_node(Panel* panel, const Node* node) noexcept nogil:
+    pack_panel(panel, <vfloat*>panel.lanes, node.centers, node.weights, node.count)
+
+
+cdef int prepare_routes(Block* block, Node* node, Pool* pool) except -1 nogil:
+    """Lay out every inner node for screening, and tell each node where its parent holds it."""
+    cdef Node* child
+    cdef intp slot
+    node.work = NULL
+    if node.is_leaf:
+        return 0
+    if block.screens:
+        node.work = take(pool, 1, sizeof(Panel))
+        allocate_panel(
+            <Panel*>node.work, pool, node.count, block.tree.n_features, False, FLOAT_LANES
+        )
+        pack_node(<Panel*>node.work, node)
+    for slot in range(node.count):
+        child = node.links[slot].child
+        child.parent, child.slot = node, slot
+        prepare_routes(block, child, pool)
+    return 0
+
+
+cdef void choose_slots(
+    const Block* block, Router* router, const Node* node, const Panel* panel, Row* rows, intp n
+) noexcept nogil:
+    cdef intp i
+    if block.screens:
+        screen_rows(panel, router.tile, rows, n)
+    elif block.source.sparse:
+        for i in range(n):
+            rows[i].slot = closest_to_sparse(
+                block.tree, node, &rows[i], router.scores, router.tile.zeros
+            )
+    else:
+        for i in range(n):
+            rows[i].slot = closest_entry(
+                block.tree, node, Feature(rows[i].values, rows[i].weight, 0), router.scores
+            )
+
+
+cdef void sort_by_slot(
+    const Row* rows, intp n, Row* target, intp* ends, intp n_slots
+) noexcept nogil:
+    """A stable counting sort. Afterwards, `ends` holds where each slot's rows end."""
+    cdef intp i, slot
+    count_slots(rows, n, ends, n_slots)
+    for i in range(n):
+        slot = rows[i].slot
+        target[ends[slot]] = rows[i]
+        ends[slot] += 1
+
+
+cdef Segment* route(
+    const Block* block, Router* router, Node* node, Row* rows, intp n, Segment* segment
+) noexcept nogil:
+    """Sort the router's n unsorted rows into `rows` by leaf. Returns the next free segment."""
+    cdef intp slot, end, start = 0
+    cdef Node* child
+    choose_slots(block, router, node, <Panel*>node.work, router.unsorted, n)
+    sort_by_slot(router.unsorted, n, rows, router.counts, node.count)
+    while start < n:
+        slot = rows[start].slot
+        child = node.links[slot].child
+        if child.is_leaf:
+            end = router.counts[slot]
+            segment[0] = Segment(child, rows + start, end - start, False, NULL)
+            segment += 1
+        else:
+            end = start + 1  # the counts do not outlive the call below
+            while end < n and rows[end].slot == slot:
+                end += 1
+            memcpy(router.unsorted, rows + start, (end - start) * sizeof(Row))
+            segment = route(block, router, child, rows + start, end - start, segment)
+        start = end
+    return segment
+
+
+cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
+    cdef Block* block = <Block*>job
+    cdef Router* router = &block.routers[worker]
+    cdef Node* root = block.tree.root
+    cdef intp first = chunk * block.chunk_rows, n = min(block.chunk_rows, block.n_rows - first)
+    cdef Row* rows = block.rows + first
+    cdef Segment* segments = block.segments + first
+    if not read_rows(
+        block.source, block.position + first, n, rows if root.is_leaf else router.unsorted,
+        &block.stages[chunk],
+    ):
+        return
+    if root.is_leaf:
+        segments[0] = Segment(root, rows, n, False, NULL)
+        block.n_segments[chunk] = 1
+    else:
+        block.n_segments[chunk] = route(block, router, root, rows, n, segments) - segments
