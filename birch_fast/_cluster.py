@@ -150,7 +150,7 @@ def fit(data: Whole | Batches, parameters: Parameters) -> Clustering:
                 return None
             return lambda labeller, detail: labeller.scan(rows.sampled(n_rows), team, detail)
 
-        scanner = Scanner(scan, rows.sparse, not data.in_stream, sampled)
+        scanner = Scanner(scan, rows.sparse, 0 if data.in_stream else len(rows), sampled)
         conclude(model, scanner, team).labels = labels
     return model
 

@@ -16,7 +16,8 @@ Scan = Callable[[Labeller, core.Detail], Tally]
 
 # refine="auto": the most scans, and the share of the error that another must promise to gain.
 CHEAP_SCANS = 8, 6e-4  # of a sample, or of rows that are few and in memory
-COSTLY_SCANS = 3, 2e-3
+COSTLY_SCANS = 3, 5e-3
+CHEAP_WORK = 1.5e9  # rows x clusters x features
 SPARSE_SCANS = 20, 3e-5  # a few hundred subclusters say little about sparse rows
 DIRECTION_SCANS = 10
 OVERSHOOT = 1.8  # below 2 a longer step still lowers the error, and it saves scans
@@ -29,7 +30,7 @@ class Scanner(NamedTuple):
 
     scan: Scan
     sparse: bool
-    at_hand: bool = False  # in memory, so that scans are cheap
+    rows_in_memory: int = 0  # none where each scan reads files, or crosses a cluster
     sampled: Callable[[int], Scan | None] = lambda n_rows: None  # if there are many more rows
 
 
@@ -49,7 +50,7 @@ def refine(
         if parameters.compute_labels:
             return replace(partition, inertia=refiner.scan(partition, core.Detail.TOTAL).inertia)
         return partition
-    if automatic and not (parameters.compute_labels or scanner.at_hand):
+    if automatic and not (parameters.compute_labels or scanner.rows_in_memory):
         return partition
     plan, sample = (parameters.refine, 0.0), None
     if automatic and scanner.sparse:
@@ -59,11 +60,14 @@ def refine(
     elif automatic:
         if not parameters.outliers:
             sample = scanner.sampled(max(1000 * len(seeds), 50000))
-        plan = CHEAP_SCANS if scanner.at_hand and not sample else COSTLY_SCANS
-    if sample and not parameters.compute_labels:
-        partition = refiner.descend_on_sample(partition, sample)
-    else:
-        partition = refiner.conclude(*refiner.descend(partition, *plan, sample))
+        cheap = not sample and 0 < scanner.rows_in_memory * seeds.size <= CHEAP_WORK
+        plan = CHEAP_SCANS if cheap else COSTLY_SCANS
+    # Centres that are sure to move do so before the first full scan, which may then be the last.
+    if sample and (not parameters.compute_labels or _are_crowded(partition)):
+        partition, sample = refiner.descend_on_sample(partition, sample), None
+        if not parameters.compute_labels:
+            return _relabelled(partition, subclusters)
+    partition = refiner.conclude(*refiner.descend(partition, *plan, sample))
     return partition if partition.centers is seeds else _relabelled(partition, subclusters)
 
 
@@ -117,6 +121,15 @@ class _Refiner(NamedTuple):
         # With outliers, the radii stay those that the labels were judged by.
         radii = partition.radii if outliers else found.radii
         return replace(partition, weights=found.weights, radii=radii, inertia=tally.inertia)
+
+
+def _are_crowded(partition: Partition) -> bool:
+    """Whether the usual cluster has another's centre within two of its radii."""
+    some = slice(None, None, -(-len(partition.centers) // 100))
+    rows = read_table(partition.centers[some]).rows()
+    distances = core.all_distances(rows, partition.centers, np.float64, core.Team(1))
+    n_within = np.sum(distances < 2 * partition.radii[some, None], axis=1)
+    return bool(np.mean(n_within > 1) > 0.5)
 
 
 def _settle_directions(partition: Partition, scan: Scan) -> Partition:

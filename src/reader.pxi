@@ -199,9 +199,6 @@ cdef void read_dense(
     cdef double* values
     if staged and not make_room(stage, source, n * d):
         return
-    if source.order != NULL and source.layout == BY_ROW and not source.sample_step:
-        for i in range(n):
-            prefetch(source.values.data + source.order[position + i] * source.row_step)
     while done < n:
         length = n - done
         first = locate(source, position + done, &length)

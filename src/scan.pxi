@@ -58,11 +58,11 @@ cdef void assign_clusters(
             rows[i].slot = -1
 
 
-cdef inline void tally(
-    const Scan* scan, Slab* slab, intp position, const Row* rows, intp n, const double* gaps, intp d
+cdef void tally(
+    const Scan* scan, Slab* slab, intp position, const Row* rows, intp n, const double* gaps
 ) noexcept nogil:
     cdef Slab own = slab[0]  # a copy, since neighbouring slabs share a cache line
-    cdef intp i, j, width = scan.width
+    cdef intp i, j, width = scan.width, d = scan.source.n_features
     cdef double* sums
     cdef const Row* row
     for i in range(n):
@@ -93,7 +93,7 @@ cdef void scan_slab(void* job, intp task, intp worker) noexcept nogil:
     cdef Row* rows = scan.readers[worker].rows
     cdef double* gaps = scan.readers[worker].gaps
     cdef intp i, n, position = scan.round_start + task * scan.slab_rows
-    cdef intp end = min(position + scan.slab_rows, scan.source.n_rows), d = scan.source.n_features
+    cdef intp end = min(position + scan.slab_rows, scan.source.n_rows)
     while position < end:
         n = min(scan.chunk_rows, end - position)
         if not read_rows(scan.source, position, n, rows, &scan.stages[worker]):
@@ -104,10 +104,8 @@ cdef void scan_slab(void* job, intp task, intp worker) noexcept nogil:
             scan.labels[position + i if order == NULL else order[position + i]] = rows[i].slot
         for i in range(n if scan.gaps != NULL else 0):
             scan.gaps[position + i if order == NULL else order[position + i]] = gaps[i]
-        if scan.centers != NULL and d == 2:
-            tally(scan, &scan.slabs[task], position, rows, n, gaps, 2)
-        elif scan.centers != NULL:
-            tally(scan, &scan.slabs[task], position, rows, n, gaps, d)
+        if scan.centers != NULL:
+            tally(scan, &scan.slabs[task], position, rows, n, gaps)
         position += n
 
 

@@ -11,7 +11,6 @@ ctypedef fused vector:
 cdef enum:
     TILE_ROWS = 16  # rows scored in one call
     QUAD = 4        # rows held in registers, against up to three vectors of centres
-    CACHED_FEATURES = 128  # of those centres, which stay in the first cache for all the rows
 
 cdef double FLOAT_ROUNDING = 2.0 ** -24
 cdef double FLOAT_UNDERFLOW = 1e-30  # covers what denormals lose, in scaled units
@@ -160,7 +159,7 @@ cdef inline double pack_row(
 
 
 cdef inline void score_quad(
-    const vector* lanes, const vector* rows, intp first, intp d, intp start, intp end,
+    const vector* lanes, const vector* rows, intp first, intp d,
     vector* scores, intp n_vectors, intp width,
 ) noexcept nogil:
     """Four rows against `width` vectors. `width` is a constant, so the loops unroll."""
@@ -171,8 +170,8 @@ cdef inline void score_quad(
     scores += first * n_vectors
     for v in range(width):
         for r in range(QUAD):
-            sums[r * 3 + v] = scores[r * n_vectors + v] if start else lanes[v * (d + 1) + d]
-    for feature in range(start, end):
+            sums[r * 3 + v] = lanes[v * (d + 1) + d]
+    for feature in range(d):
         for v in range(width):
             centers[v] = lanes[v * (d + 1) + feature]
         for r in range(QUAD):
@@ -184,25 +183,23 @@ cdef inline void score_quad(
             scores[r * n_vectors + v] = sums[r * 3 + v]
 
 
-cdef inline void score_dense(
-    const Panel* panel, vector* scores, Tile* tile, const Row* rows, intp n, intp d
+cdef void score_dense(
+    const Panel* panel, vector* scores, Tile* tile, const Row* rows, intp n
 ) noexcept nogil:
     cdef const vector* lanes = <const vector*>panel.lanes
     cdef vector* packed = <vector*>tile.rows
-    cdef intp r, width, part, start, end, n_vectors = panel.n_vectors, left = n_vectors
+    cdef intp r, width, d = panel.n_features, n_vectors = panel.n_vectors, left = n_vectors
     for r in range(n):
         tile.norms[r] = pack_row(panel, packed, r * d, rows[r].values, d)
     while left:
         width = 2 if left == 4 else min(left, 3)  # a lone vector would leave the FMA units idle
-        for part in range(ceil_div(d, CACHED_FEATURES)):
-            start, end = part * CACHED_FEATURES, min((part + 1) * CACHED_FEATURES, d)
-            for r in range(0, n, 4):
-                if width == 3:
-                    score_quad(lanes, packed, r, d, start, end, scores, n_vectors, 3)
-                elif width == 2:
-                    score_quad(lanes, packed, r, d, start, end, scores, n_vectors, 2)
-                else:
-                    score_quad(lanes, packed, r, d, start, end, scores, n_vectors, 1)
+        for r in range(0, n, 4):
+            if width == 3:
+                score_quad(lanes, packed, r, d, scores, n_vectors, 3)
+            elif width == 2:
+                score_quad(lanes, packed, r, d, scores, n_vectors, 2)
+            else:
+                score_quad(lanes, packed, r, d, scores, n_vectors, 1)
         lanes += width * (d + 1)
         scores += width
         left -= width
@@ -229,7 +226,5 @@ cdef void score_rows(
         for r in range(n):
             score_sparse(panel, scores + r * panel.n_vectors, &rows[r])
             tile.norms[r] = squared_norm(rows[r].values, rows[r].n_values) * panel.scale ** 2
-    elif panel.n_features == 2:  # here, loop overhead would outweigh the arithmetic
-        score_dense(panel, scores, tile, rows, n, 2)
     else:
-        score_dense(panel, scores, tile, rows, n, panel.n_features)
+        score_dense(panel, scores, tile, rows, n)
