@@ -100,12 +100,13 @@ def draw(rows):
     axes = figure.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
     for ax, (title, group) in zip(axes, groups.items(), strict=True):
         places = range(len(group))
-        bars = ax.barh(places, [row.value for row in group], color="#8fb8de")
-        ax.bar_label(bars, [f"{row.value:.1f}×" for row in group], label_type="center", size=8)
+        ax.barh(places, [row.value for row in group], color="#8fb8de")
         for name, colour in (("floor", "#c0392b"), ("goal", "black")):
             limits = [getattr(row.target, name) for row in group]
             ax.plot(limits, places, "|", color=colour, markersize=11, markeredgewidth=2, label=name)
-        ax.set_yticks(places, [row.columns["Work"] for row in group], size=8)
+        ax.set_yticks(
+            places, [f"{row.columns['Work']}:  {row.value:.1f}×" for row in group], size=8
+        )
         ax.set_title(title, size=10)
         ax.invert_yaxis()
     axes[-1].legend(loc="lower right", fontsize=8)

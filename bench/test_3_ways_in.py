@@ -140,7 +140,8 @@ def test_threads(ours, timed, compare, shape):
 
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
 def test_simd_levels(timed, compare, shape):
-    theirs = timed(lambda: betula(blobs(*shape)[0], shape[2]))[0]
+    X, _ = blobs(*shape)
+    theirs = timed(lambda: betula(X, shape[2]))[0]
     code = f"X = blobs(*{shape})[0]; print(min(timeit.repeat(lambda: birch_fast.cluster(X, {shape[2]}), number=1)))"
     for level in supported_levels():
         compare("Each SIMD level against betula-cluster", f"{level}, {name_of(shape)}",

@@ -50,7 +50,7 @@ cdef int allocate_panel(
 ) except -1 nogil:
     panel.n_features, panel.sparse, panel.norm_factor = n_features, sparse, 1
     panel.origin = <double*>take_zeroed(pool, n_features, sizeof(double))
-    panel.lanes = take(pool, ceil_div(capacity, n_lanes) * (n_features + 1), sizeof(vfloat))
+    panel.lanes = take(pool, ceil_div(capacity, n_lanes) * (n_features + 1), sizeof(vdouble))
     panel.norms = take_doubles(pool, capacity) if sparse else NULL
     return 0
 
@@ -61,11 +61,11 @@ cdef Tile* allocate_tiles(
     cdef Tile* tiles = <Tile*>take_zeroed(pool, n_tiles, sizeof(Tile))
     cdef intp i
     for i in range(n_tiles):
-        tiles[i].scores = take(pool, TILE_ROWS * ceil_div(capacity, n_lanes), sizeof(vfloat))
+        tiles[i].scores = take(pool, TILE_ROWS * ceil_div(capacity, n_lanes), sizeof(vdouble))
         if sparse:
             tiles[i].zeros = <double*>take_zeroed(pool, n_features, sizeof(double))
         else:
-            tiles[i].rows = take_zeroed(pool, TILE_ROWS * n_features, sizeof(vfloat) // n_lanes)
+            tiles[i].rows = take_zeroed(pool, TILE_ROWS * n_features, sizeof(vdouble) // n_lanes)
     return tiles
 
 
