@@ -12,7 +12,9 @@ import report
 import workloads
 
 ROWS = []
-SECONDS_EACH = 0.8  # a call is repeated for about this long, and its best time counts
+TURNS = 4
+TURN_SECONDS = 0.2  # a call is repeated for this long in each turn, and its best time counts
+SLOW_SECONDS = 4  # a longer call runs once
 
 
 def pytest_addoption(parser):
@@ -45,44 +47,40 @@ def pytest_terminal_summary(terminalreporter, config):
             report.write_page(ROWS)
 
 
-def first_run(call):
-    """Its time and result, and how many rounds to go on for."""
-    time.sleep(0.2)  # lets the idle threads of BLAS and OpenMP stop spinning
-    start = time.perf_counter()
-    result = call()
-    seconds = time.perf_counter() - start
-    return (
-        seconds,
-        result,
-        min(max(math.ceil(SECONDS_EACH / seconds), 3 if seconds < 0.7 else 1), 200),
-    )
+class Runner:
+    """A call, with its best time so far and its result."""
 
+    def __init__(self, call):
+        self.call, self.seconds, self.result = call, math.inf, None
 
-def best_time(call):
-    best, result, rounds = first_run(call)
-    for _ in range(rounds if best < 3 else 0):
-        start = time.perf_counter()
-        call()
-        best = min(best, time.perf_counter() - start)
-    return best, result
+    def take_turn(self):
+        if SLOW_SECONDS < self.seconds < math.inf:
+            return
+        time.sleep(0.15)  # lets the idle threads of BLAS and OpenMP stop spinning
+        end = time.perf_counter() + TURN_SECONDS
+        while time.perf_counter() < end:
+            self.result = None  # or a large one would make the next run fault in new memory
+            start = time.perf_counter()
+            self.result = self.call()
+            self.seconds = min(self.seconds, time.perf_counter() - start)
 
 
 @pytest.fixture
-def timed():
-    """For peers: the best time of a call, and its result."""
-    return best_time
+def race(benchmark):
+    """Time calls in turns, so that a slow spell of the machine falls on all of them.
 
+    A test's first call is also recorded by pytest-benchmark, for its --benchmark-compare.
+    """
 
-@pytest.fixture
-def ours(benchmark):
-    """The same for the call under test, which pytest-benchmark records."""
+    def run(*calls):
+        runners = [Runner(call) for call in calls]
+        for runner in runners * TURNS:
+            runner.take_turn()
+        if benchmark.stats is None:
+            benchmark.pedantic(calls[0], rounds=1 if runners[0].seconds > TURN_SECONDS else 3)
+        return runners
 
-    def measure(call):
-        seconds, result, rounds = first_run(call)
-        benchmark.pedantic(call, rounds=rounds)
-        return min(seconds, benchmark.stats.stats.min), result
-
-    return measure
+    return run
 
 
 @pytest.fixture

@@ -49,6 +49,12 @@ def duration(seconds):
     return f"{seconds / 1e-9:.3g} ns"
 
 
+def ratios(work, values, worst):
+    """The columns for several named ratios, and the one that the verdict rests on."""
+    columns = {name: f"{value:.2f}×" for name, value in values.items()}
+    return {"Work": work, **columns}, worst(values.values())
+
+
 def tables(rows):
     lines = []
     for title in dict.fromkeys(row.table for row in rows):

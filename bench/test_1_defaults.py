@@ -1,14 +1,19 @@
 """The defaults against the fastest peers."""
 
+import contextlib
+import io
+import os
+
 import betulars
 import numpy as np
 import pytest
 import sklearn.cluster
-from report import Target, duration
+from report import Target, duration, ratios
 from sklearn.metrics import adjusted_rand_score
 from workloads import SHAPES, betula, blobs, load_set, name_of, quality, sse
 
 from birch_fast import Birch, CFTree, cluster
+from birch_fast.cli import main
 
 FIT_TARGETS = {2: Target(4, 8), 16: Target(4, 8), 128: Target(3, 6), 768: Target(2, 5)}
 INSERT_TARGETS = {2: Target(5, 10), 16: Target(5, 10), 128: Target(4, 8), 768: Target(2.5, 6)}
@@ -27,57 +32,84 @@ def fit_target(n_features):
     return FIT_TARGETS[min(FIT_TARGETS, key=lambda listed: abs(listed - n_features))]
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=name_of)
-def test_fit_predict(ours, timed, compare, shape):
-    (X, truth), count = blobs(*shape), shape[2]
-    theirs, peer_labels = timed(lambda: betula(X, count))
-    own, labels = ours(lambda: Birch(count).fit_predict(X))
-    by_function, one_read = timed(lambda: cluster(X, count))[0], timed(X.max)[0]
-    more = {"`cluster`": f"{theirs / by_function:.2f}×", "Reads of X": f"{own / one_read:.0f}"}
-    compare("Defaults against betula-cluster", name_of(shape), own, theirs, fit_target(shape[1]),
-            **more, **quality(X, truth, labels, peer_labels))  # fmt: skip
+@pytest.fixture
+def against_betula(race, compare):
+    def run(table, work, X, truth, count, target):
+        own, peer, one_read = race(
+            lambda: Birch(count).fit_predict(X), lambda: betula(X, count), X.max
+        )
+        more = {"Reads of X": f"{own.seconds / one_read.seconds:.0f}"}
+        more |= quality(X, truth, own.result, peer.result)
+        compare(table, work, own.seconds, peer.seconds, target, **more)
+
+    return run
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
-def test_insert(ours, timed, compare, shape):
-    X, _ = blobs(*shape)
-    theirs, peer = timed(lambda: betulars.Betula(X, maxleaves=2000))
-    own, tree = ours(lambda: CFTree(shape[1], max_subclusters=2000).insert(X))
-    error = tree.sse.sum() / sum(leaf.ssd for leaf in peer.leaf_clusters)
-    more = {
-        "SSE ÷ peer's": f"{error:.3f}",
-        "Subclusters (peer's)": f"{len(tree)} ({peer.num_clusters})",
+def test_fit_predict(against_betula, shape):
+    against_betula("Defaults against betula-cluster", name_of(shape), *blobs(*shape), shape[2],
+                   fit_target(shape[1]))  # fmt: skip
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=name_of)
+def test_other_interfaces(race, record, tmp_path, shape):
+    (X, _), count, path = blobs(*shape), shape[2], tmp_path / "rows.npy"
+    with open(path, "wb") as file:
+        np.save(file, X)
+        os.fsync(file.fileno())
+
+    def by_tree():
+        tree = CFTree(shape[1], max_subclusters=1000).insert(X)
+        return cluster(tree, count).predict(X)
+
+    def by_command():
+        with contextlib.redirect_stdout(io.StringIO()):
+            assert main(["cluster", str(path), "-k", str(count)]) == 0
+
+    ways = {
+        "`cluster`": lambda: cluster(X, count),
+        "`CFTree`, `cluster`, `predict`": by_tree,
+        "The command's `main`": by_command,
     }
-    compare(
-        "`CFTree.insert` against betulars",
-        name_of(shape),
-        own,
-        theirs,
-        INSERT_TARGETS[shape[1]],
-        **more,
+    *own, peer = race(*ways.values(), lambda: betula(X, count))
+    path.unlink()
+    gains = {name: peer.seconds / each.seconds for name, each in zip(ways, own, strict=True)}
+    record("The same work through the other interfaces", *ratios(name_of(shape), gains, min),
+           fit_target(shape[1]))  # fmt: skip
+
+
+@pytest.mark.parametrize("shape", SHAPES, ids=name_of)
+def test_insert(race, compare, shape):
+    X, _ = blobs(*shape)
+    own, peer, one_read = race(
+        lambda: CFTree(shape[1], max_subclusters=2000).insert(X),
+        lambda: betulars.Betula(X, maxleaves=2000),
+        X.max,
     )
+    error = own.result.sse.sum() / sum(leaf.ssd for leaf in peer.result.leaf_clusters)
+    more = {
+        "Reads of X": f"{own.seconds / one_read.seconds:.0f}",
+        "SSE ÷ peer's": f"{error:.3f}",
+        "Subclusters (peer's)": f"{len(own.result)} ({peer.result.num_clusters})",
+    }
+    compare("`CFTree.insert` against betulars", name_of(shape), own.seconds, peer.seconds,
+            INSERT_TARGETS[shape[1]], **more)  # fmt: skip
 
 
-def test_public_data(ours, timed, compare, dense_set):
+def test_public_data(against_betula, dense_set):
     X, truth, count = load_set(dense_set)
-    theirs, peer_labels = timed(lambda: betula(X, count))
-    own, labels = ours(lambda: Birch(count).fit_predict(X))
-    compare("Public data against betula-cluster", dense_set.stem, own, theirs,
-            Target(2, 5) if len(X) >= 50000 else Target(1.5), **quality(X, truth, labels, peer_labels))  # fmt: skip
+    against_betula("Public data against betula-cluster", dense_set.stem, X, truth, count,
+                   Target(2, 5) if len(X) >= 50000 else Target(1.5))  # fmt: skip
 
 
 @pytest.mark.parametrize(("shape", "kind"), OTHER_SHAPES, ids=str)
-def test_other_shapes(ours, timed, compare, shape, kind):
-    (X, truth), count = blobs(*shape, kind), shape[2]
-    theirs, peer_labels = timed(lambda: betula(X, count))
-    own, labels = ours(lambda: Birch(count).fit_predict(X))
+def test_other_shapes(against_betula, shape, kind):
     work = name_of(shape) + ("" if kind == "shuffled" else f", {kind}")
-    target = fit_target(shape[1]) if len(X) >= 50000 else Target(1.5)
-    compare("Other shapes against betula-cluster", work, own, theirs, target,
-            **quality(X, truth, labels, peer_labels))  # fmt: skip
+    against_betula("Other shapes against betula-cluster", work, *blobs(*shape, kind), shape[2],
+                   fit_target(shape[1]) if shape[0] >= 50000 else Target(1.5))  # fmt: skip
 
 
-def test_everyone_on_one_problem(ours, timed, record):
+def test_everyone_on_one_problem(race, record):
     X, truth = blobs(100_000, 16, 100)
 
     def by_betulars():  # it stops at the tree, so k-means on its leaves finishes the job
@@ -90,23 +122,22 @@ def test_everyone_on_one_problem(ours, timed, record):
             sklearn.cluster.KMeans(100, random_state=0).fit(centers, sample_weight=sizes).predict(X)
         )
 
-    results = {
-        "birch_fast": ours(lambda: Birch(100).fit_predict(X)),
-        "betula-cluster": timed(lambda: betula(X, 100)),
-        "betulars, then `KMeans`": timed(by_betulars),
-        "scikit-learn `Birch`, threshold 3.7": timed(
-            lambda: sklearn.cluster.Birch(threshold=3.7, n_clusters=100).fit_predict(X)
-        ),
-        "scikit-learn `KMeans`": timed(
-            lambda: sklearn.cluster.KMeans(100, random_state=0).fit_predict(X)
-        ),
+    calls = {
+        "birch_fast": lambda: Birch(100).fit_predict(X),
+        "betula-cluster": lambda: betula(X, 100),
+        "betulars, then `KMeans`": by_betulars,
+        "scikit-learn `Birch`, threshold 3.7": lambda: sklearn.cluster.Birch(
+            threshold=3.7, n_clusters=100
+        ).fit_predict(X),
+        "scikit-learn `KMeans`": lambda: sklearn.cluster.KMeans(100, random_state=0).fit_predict(X),
     }
-    for name, (seconds, labels) in results.items():
+    runners = race(*calls.values())
+    for name, each in zip(calls, runners, strict=True):
         columns = {
             "Library": name,
-            "Time": duration(seconds),
-            "÷ ours": f"{seconds / results['birch_fast'][0]:.1f}×",
-            "SSE": f"{sse(X, labels):.4g}",
-            "ARI": f"{adjusted_rand_score(truth, labels):.3f}",
+            "Time": duration(each.seconds),
+            "÷ ours": f"{each.seconds / runners[0].seconds:.1f}×",
+            "SSE": f"{sse(X, each.result):.4g}",
+            "ARI": f"{adjusted_rand_score(truth, each.result):.3f}",
         }
         record("Side by side, on 100k × 16, k=100", columns)

@@ -1,5 +1,7 @@
 """The drop-in, and its parts, against scikit-learn, SciPy and fastcluster."""
 
+from functools import partial
+
 import fastcluster
 import numpy as np
 import pytest
@@ -26,51 +28,47 @@ TABLE = "The drop-in against scikit-learn"
 @pytest.mark.parametrize(
     ("shape", "threshold", "fit", "predict"), CASES, ids=[name_of(c[0]) for c in CASES]
 )
-def test_fit_predict_and_transform(ours, timed, compare, shape, threshold, fit, predict):
+def test_fit_predict_and_transform(race, compare, shape, threshold, fit, predict):
     (X, _), parameters = blobs(*shape), {"threshold": threshold, "n_clusters": shape[2]}
-    theirs, peer = timed(lambda: sklearn.cluster.Birch(**parameters).fit(X))
-    own, model = ours(lambda: compat.Birch(**parameters).fit(X))
+    kinds = compat.Birch, sklearn.cluster.Birch, Birch
+    own, peer, native = race(*(lambda kind=kind: kind(**parameters).fit(X) for kind in kinds))
+    models = own.result, peer.result
+    agreement = adjusted_rand_score(peer.result.labels_, own.result.labels_)
     more = {
-        "Subclusters": len(model.subcluster_centers_),
-        "ARI to the peer's labels": f"{adjusted_rand_score(peer.labels_, model.labels_):.4f}",
+        "Through `Birch`": f"{peer.seconds / native.seconds:.2f}×",
+        "Subclusters": len(own.result.subcluster_centers_),
+        "ARI to the peer's labels": f"{agreement:.4f}",
     }
-    compare(TABLE, f"fit, {name_of(shape)}", own, theirs, fit, **more)
-    times = [timed(lambda each=each: each.predict(X))[0] for each in (model, peer)]
-    compare(TABLE, f"predict, {name_of(shape)}", *times, predict)
-    times = [timed(lambda each=each: each.transform(X[:10000]))[0] for each in (model, peer)]
-    compare("`transform` of 10,000 rows against scikit-learn", name_of(shape), *times, Target(1, 2))
+    compare(TABLE, f"fit, {name_of(shape)}", own.seconds, peer.seconds, fit, **more)
+    own, peer = race(*(partial(model.predict, X) for model in models))
+    compare(TABLE, f"predict, {name_of(shape)}", own.seconds, peer.seconds, predict)
+    own, peer = race(*(lambda model=model: len(model.transform(X[:10000])) for model in models))
+    compare("`transform` of 10,000 rows against scikit-learn", name_of(shape), own.seconds,
+            peer.seconds, Target(1, 2))  # fmt: skip
 
 
 @pytest.mark.parametrize(
     "shape", [(1000, 2, 20), (1000, 16, 20), (1000, 768, 20), (5000, 128, 50), (30000, 2, 100), (30000, 16, 100)],
     ids=name_of,
 )  # fmt: skip
-def test_ward(ours, timed, compare, shape):
-
+def test_ward(race, compare, shape):
     leaves = CFTree(shape[1], 0.0).insert(blobs(*shape)[0])._contents.features
-    peers = [fastcluster.linkage_vector]
+    links = [fastcluster.linkage_vector]
     if shape[0] <= 5000:  # beyond that, their distance matrices take gigabytes and longer
-        peers += [fastcluster.linkage, hierarchy.linkage]
-    results = [timed(lambda peer=peer: peer(leaves.centers.copy(), "ward")) for peer in peers]
+        links += [fastcluster.linkage, hierarchy.linkage]
 
     def ward():
         with start_team(None) as team:
             return link(leaves, "ward", team)
 
-    own, linkage = ours(ward)
-    np.testing.assert_allclose(linkage[:, 2], results[0][1][:, 2], rtol=1e-6)
-    work = f"{shape[0]:,} × {shape[1]}"
-    compare(
-        "Ward against the faster of SciPy and fastcluster",
-        work,
-        own,
-        min(r[0] for r in results),
-        Target(2, 5),
-    )
+    own, *peers = race(ward, *(lambda f=f: f(leaves.centers.copy(), "ward") for f in links))
+    np.testing.assert_allclose(own.result[:, 2], peers[0].result[:, 2], rtol=1e-6)
+    compare("Ward against the faster of SciPy and fastcluster", f"{shape[0]:,} × {shape[1]}",
+            own.seconds, min(peer.seconds for peer in peers), Target(2, 5))  # fmt: skip
 
 
 @pytest.mark.parametrize("estimator", [Birch, compat.Birch], ids=["Birch", "compat.Birch"])
-def test_partial_fit_of_one_row(request, ours, timed, compare, estimator):
+def test_partial_fit_of_one_row(request, race, compare, estimator):
     X, _ = blobs(20_000, 16, 20)
 
     def stream(kind):
@@ -78,11 +76,6 @@ def test_partial_fit_of_one_row(request, ours, timed, compare, estimator):
         model = kind(threshold=4.0, n_clusters=None).partial_fit(X[:19_000])
         return lambda: [model.partial_fit(row[None]) for row in X[-200:]]
 
-    theirs, own = timed(stream(sklearn.cluster.Birch))[0], ours(stream(estimator))[0]
-    compare(
-        "`partial_fit` of one row against scikit-learn",
-        request.node.callspec.id,
-        own / 200,
-        theirs / 200,
-        Target(3, 10),
-    )
+    own, peer = race(stream(estimator), stream(sklearn.cluster.Birch))
+    compare("`partial_fit` of one row against scikit-learn", request.node.callspec.id,
+            own.seconds / 200, peer.seconds / 200, Target(3, 10))  # fmt: skip

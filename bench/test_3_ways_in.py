@@ -3,13 +3,14 @@
 import os
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import betulars
 import numpy as np
 import pandas as pd
 import pytest
-from report import Target
+from report import Target, ratios
 from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfTransformer
@@ -39,47 +40,35 @@ def in_new_process(code, **environment):
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
-def test_input_forms(timed, record, shape):
+def test_input_forms(race, record, shape):
     X = np.clip(
         blobs(*shape)[0] * (3.5 if shape[1] == 2 else 8) + (20 if shape[1] == 2 else 128), 0, 255
     ).round()
-    base, costs = timed(lambda: Birch(shape[2]).fit_predict(X))[0], {}
-    for name, convert in FORMS.items():
-        rows = convert(X)
-        costs[name] = timed(lambda rows=rows: Birch(shape[2]).fit_predict(rows))[0] / base
-    columns = {"Work": name_of(shape)} | {name: f"{cost:.2f}×" for name, cost in costs.items()}
-    record(
-        "Cost of other inputs, against C-ordered float64",
-        columns,
-        max(costs.values()),
-        Target(1.3, 1, True),
-    )
+    forms = X, *(convert(X) for convert in FORMS.values())
+    base, *others = race(*(partial(Birch(shape[2]).fit_predict, rows) for rows in forms))
+    costs = {name: each.seconds / base.seconds for name, each in zip(FORMS, others, strict=True)}
+    record("Cost of other inputs, against C-ordered float64", *ratios(name_of(shape), costs, max),
+           Target(1.3, 1, True))  # fmt: skip
 
 
 @pytest.mark.parametrize("option", OPTIONS, ids=str)
-def test_options(timed, record, option):
+def test_options(race, record, option):
     parameters, costs = dict(option), {}
     weight = parameters.pop("sample_weight", None)
     for shape in [(1_000_000, 2, 100), (500_000, 16, 100), (200_000, 128, 100)]:
         (X, _), count = blobs(*shape), shape[2]
         weights = weight and np.random.default_rng(0).uniform(0, weight, len(X))
-        plain, varied = Birch(count), Birch(count, **parameters)
-        base = timed(lambda X=X, model=plain: model.fit(X))[0]
-        costs[name_of(shape)] = (
-            timed(lambda X=X, w=weights, model=varied: model.fit(X, None, w))[0] / base
+        varied, plain = race(
+            partial(Birch(count, **parameters).fit, X, None, weights), partial(Birch(count).fit, X)
         )
+        costs[name_of(shape)] = varied.seconds / plain.seconds
     name = "`sample_weight`" if weight else "`{}={!r}`".format(*next(iter(option.items())))
-    columns = {"Option": name} | {name: f"{cost:.2f}×" for name, cost in costs.items()}
-    record(
-        "Cost of one option, against the defaults",
-        columns,
-        max(costs.values()),
-        Target(3, 1.5, True),
-    )
+    record("Cost of one option, against the defaults", *ratios(name, costs, max),
+           Target(3, 1.5, True))  # fmt: skip
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
-def test_batches(ours, timed, compare, shape):
+def test_batches(race, compare, shape):
     X, _ = blobs(*shape)
 
     def stream():
@@ -88,60 +77,54 @@ def test_batches(ours, timed, compare, shape):
             model.partial_fit(X[start : start + 10000])
         return model.cluster_centers_
 
-    whole = timed(lambda: Birch(shape[2], compute_labels=False).fit(X))[0]
+    own, whole = race(stream, lambda: Birch(shape[2], compute_labels=False).fit(X))
     compare("`partial_fit` by 10,000 rows, against one `fit` without labels", name_of(shape),
-            ours(stream)[0], whole, Target(1.5, 1.1, True))  # fmt: skip
+            own.seconds, whole.seconds, Target(1.5, 1.1, True))  # fmt: skip
 
 
 @pytest.mark.parametrize("n_features", [2, 16, 128])
-def test_insert_of_one_row(ours, timed, compare, n_features):
+def test_insert_of_one_row(race, compare, n_features):
     rows = list(blobs(50_000, n_features, 100)[0])
 
     def fill(tree):
         for row in rows:
             tree.insert(row)
 
-    theirs = timed(lambda: fill(betulars.CFTree(n_features, maxleaves=2000)))[0]
-    own = ours(lambda: fill(CFTree(n_features, max_subclusters=2000)))[0]
+    own, peer = race(
+        lambda: fill(CFTree(n_features, max_subclusters=2000)),
+        lambda: fill(betulars.CFTree(n_features, maxleaves=2000)),
+    )
     compare("`CFTree.insert` of one row, against betulars", f"{n_features} features",
-            own / len(rows), theirs / len(rows), Target(1.5, 1, True))  # fmt: skip
+            own.seconds / len(rows), peer.seconds / len(rows), Target(1.5, 1, True))  # fmt: skip
 
 
-def test_text(ours, timed, compare, sparse_set):
+def test_text(race, compare, sparse_set):
     X = TfidfTransformer().fit_transform(sparse.load_npz(sparse_set))
     truth = np.load(str(sparse_set).replace("_counts", "_labels"))["y"]
     count = len(set(truth))
-    theirs, peer = timed(lambda: KMeans(count, random_state=0).fit(X))
-    own, model = ours(lambda: Birch(count).fit(X))
-    scores = (adjusted_rand_score(truth, each.labels_) for each in (model, peer))
+    own, peer = race(lambda: Birch(count).fit(X), lambda: KMeans(count, random_state=0).fit(X))
+    scores = (adjusted_rand_score(truth, each.result.labels_) for each in (own, peer))
     more = {
-        "SSE ÷ peer's": f"{model.inertia_ / peer.inertia_:.4f}",
+        "SSE ÷ peer's": f"{own.result.inertia_ / peer.result.inertia_:.4f}",
         "ARI (peer's)": "{:.3f} ({:.3f})".format(*scores),
     }
-    compare(
-        "Sparse TF-IDF against `KMeans`", sparse_set.stem, own, theirs, Target(3.5, 1, True), **more
-    )
+    compare("Sparse TF-IDF against `KMeans`", sparse_set.stem, own.seconds, peer.seconds,
+            Target(3.5, 1, True), **more)  # fmt: skip
 
 
 @pytest.mark.skipif(CORES < 2, reason="needs two cores")
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
-def test_threads(ours, timed, compare, shape):
+def test_threads(race, compare, shape):
     X, _ = blobs(*shape)
-    one = timed(lambda: Birch(shape[2], n_jobs=1).fit(X))[0]
-    two = ours(lambda: Birch(shape[2], n_jobs=2).fit(X))[0]
-    compare(
-        "Two threads against one",
-        name_of(shape),
-        two,
-        one,
-        Target(1.4, 1.8) if shape[1] >= 16 else None,
-    )
+    two, one = race(*(partial(Birch(shape[2], n_jobs=n_jobs).fit, X) for n_jobs in (2, 1)))
+    compare("Two threads against one", name_of(shape), two.seconds, one.seconds,
+            Target(1.4, 1.8) if shape[1] >= 16 else None)  # fmt: skip
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
-def test_simd_levels(timed, compare, shape):
+def test_simd_levels(race, compare, shape):
     X, _ = blobs(*shape)
-    theirs = timed(lambda: betula(X, shape[2]))[0]
+    theirs = race(lambda: betula(X, shape[2]))[0].seconds
     code = f"X = blobs(*{shape})[0]; print(min(timeit.repeat(lambda: birch_fast.cluster(X, {shape[2]}), number=1)))"
     for level in supported_levels():
         compare("Each SIMD level against betula-cluster", f"{level}, {name_of(shape)}",
@@ -149,11 +132,10 @@ def test_simd_levels(timed, compare, shape):
 
 
 @pytest.mark.parametrize(("n_features", "n"), [(2, 200_000), (16, 100_000), (128, 20_000)])
-def test_growth(timed, record, n_features, n):
+def test_growth(race, record, n_features, n):
     X, _ = blobs(100 * n, n_features, 100)
-    times = [
-        timed(lambda rows=X[: n * scale]: Birch(100).fit_predict(rows))[0] for scale in (1, 10, 100)
-    ]
+    runners = race(*(partial(Birch(100).fit_predict, X[: n * scale]) for scale in (1, 10, 100)))
+    times = [each.seconds for each in runners]
     steps = times[1] / times[0], times[2] / times[1]
     columns = {"From": name_of((n, n_features, 100)), "10× the rows": f"{steps[0]:.1f}×",
                "10× again": f"{steps[1]:.1f}×", "100× in all": f"{times[2] / times[0]:.0f}×"}  # fmt: skip

@@ -81,12 +81,12 @@ def weighted_diameter(X, labels):
 
 @pytest.mark.parametrize("order", ["random", "ordered"])
 @pytest.mark.parametrize("name", ["DS1", "DS2", "DS3"])
-def test_the_papers_table(ours, record, name, order):
+def test_the_papers_table(record, name, order):
     rng = np.random.default_rng(settings["seed"])
     X, truth = paper_set(name, rng)
     true = weighted_diameter(X, truth)
     X = rng.permutation(X) if order == "random" else X
-    found = weighted_diameter(X, ours(lambda: Birch(100).fit_predict(X))[1])
+    found = weighted_diameter(X, Birch(100).fit_predict(X))
     limit = {"DS1": 1.885, "DS2": true + 0.002, "DS3": 0.9 * true}[name]
     columns = {"Set": f"{name}, {order}", "True labels": f"{true:.3f}", "Ours": f"{found:.3f}"}
     record(

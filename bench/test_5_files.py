@@ -101,20 +101,21 @@ def test_the_command(request, tmp_path, compare, suffix, n_millions):
 @pytest.mark.parametrize(
     "shape", [(1_000_000, 2, 100), (1_000_000, 16, 100), (200_000, 128, 100)], ids=str
 )
-def test_what_a_dask_partition_costs(timed, record, shape):
+def test_what_a_dask_partition_costs(race, record, shape):
     X, _ = blobs(*shape)
-    building, tree = timed(lambda: CFTree(shape[1], max_subclusters=1000, n_jobs=1).insert(X))
-    merging = timed(lambda: tree.copy().merge(tree))[0]
+    (building,) = race(lambda: CFTree(shape[1], max_subclusters=1000, n_jobs=1).insert(X))
+    tree = building.result
     labeller = cluster(tree, shape[2])._result.labeller
-    scanning, tally = timed(
-        lambda: labeller.scan(tree._rows(read_table(X)), core.Team(1), core.Detail.OFFSETS)
+    merging, scanning = race(
+        lambda: tree.copy().merge(tree),
+        lambda: labeller.scan(tree._rows(read_table(X)), core.Team(1), core.Detail.OFFSETS),
     )
     columns = {
         "Partition": f"{shape[0]:,} × {shape[1]}, {X.nbytes / 1e6:.0f} MB",
         "Its tree": f"{len(pickle.dumps(tree)) / 1000:.0f} kB",
-        "Its sums, each scan": f"{len(pickle.dumps(tally)) / 1000:.0f} kB",
-        "Build": duration(building),
-        "Merge": duration(merging),
-        "Scan": duration(scanning),
+        "Its sums, each scan": f"{len(pickle.dumps(scanning.result)) / 1000:.0f} kB",
+        "Build": duration(building.seconds),
+        "Merge": duration(merging.seconds),
+        "Scan": duration(scanning.seconds),
     }
     record("One Dask partition on one thread, k=100", columns)
