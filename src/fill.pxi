@@ -2,14 +2,17 @@
 
 
 cdef inline bint absorb_dense(
-    const Tree* tree, Node* leaf, Row* rows, intp n, intp d
+    const Tree* shared_tree, const Node* shared_leaf, Row* rows, intp n, intp d
 ) noexcept nogil:
     """Absorb rows into their slots, and mark them with weight 0. True if some were refused."""
+    # The compiler keeps the fields of a local copy in registers.
+    cdef Tree tree = shared_tree[0]
+    cdef Node leaf = shared_leaf[0]
     cdef bint has_refused = False
     cdef intp i
     for i in range(n):
         if rows[i].weight == 0 or absorb(
-            tree, leaf, rows[i].slot, Feature(rows[i].values, rows[i].weight, 0), d
+            &tree, &leaf, rows[i].slot, Feature(rows[i].values, rows[i].weight, 0), d
         ):
             rows[i].weight = 0
         else:

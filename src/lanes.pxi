@@ -1,19 +1,22 @@
 # Screening narrow rows, one row to a lane.
 #
 # With few features, finding the least of a row's scores costs more than computing them. Here
-# every lane keeps its own least score instead, with the centre's index in the lowest bits.
+# the centres run in heats of four. Every lane keeps its best heat and the best score at each
+# place in a heat, and these two name the winner.
 
 cdef enum:
     LANE_FEATURES = 48  # the widest rows that are screened this way
     LANE_ROWS = 2 * FLOAT_LANES
+    LANE_BATCH = 64     # rows that are turned together, so that their cache misses overlap
+    BATCH_VECTORS = LANE_BATCH / FLOAT_LANES
+    HEAT = SQUARE_SIDE
 
-cdef float UNREACHED = 1e38
-
-# Two vectors of rows, and the two least scores so far of each. Here a score is the whole gap.
+# The standing of one vector of rows.
 cdef struct Race:
-    vfloat norms[2]
-    vfloat best[2]
-    vfloat second[2]
+    vfloat best
+    vfloat second        # the best of any other heat
+    vfloat first_center  # of the best heat
+    vfloat scores[HEAT]  # the best at each place
 
 
 cdef inline bint suits_lanes(const Panel* panel, intp n_rows) noexcept nogil:
@@ -27,99 +30,130 @@ cdef inline void turn_rows(
     const Panel* panel, const Row* rows, intp n, float* turned, intp d
 ) noexcept nogil:
     """Write the rows feature by feature in the panel's frame. The last fills the spare lanes."""
-    cdef float packed[LANE_ROWS * LANE_FEATURES]
-    cdef const float* lines[SQUARE_SIDE]
-    cdef intp r, line, square, feature, n_squares = d // SQUARE_SIDE
+    cdef Row padded[LANE_ROWS]
+    cdef const double* lines[SQUARE_SIDE]
     cdef const double* origin = panel.origin
-    cdef const double* values
     cdef double scale = panel.scale
-    for r in range(LANE_ROWS):
-        values = rows[min(r, n - 1)].values
-        pack_row(panel, <vfloat*>packed, r * LANE_FEATURES, values, n_squares * SQUARE_SIDE)
-        for feature in range(n_squares * SQUARE_SIDE, n_squares * SQUARE_SIDE + d % SQUARE_SIDE):
-            turned[feature * LANE_ROWS + r] = <float>((values[feature] - origin[feature]) * scale)
-    for r in range(LANE_ROWS // SQUARE_SIDE):
-        for line in range(SQUARE_SIDE):
-            lines[line] = packed + (r * SQUARE_SIDE + line) * LANE_FEATURES
-        for square in range(n_squares):
-            feature = square * SQUARE_SIDE
-            transpose_f(turned + feature * LANE_ROWS + r * SQUARE_SIDE, LANE_ROWS, lines, feature)
-
-
-cdef inline void race_group(
-    const Panel* panel, const vfloat* rows, Race* race, size_t first, int32_t kept_bits,
-    intp n_present, intp d, bint exact,
-) noexcept nogil:
-    """Run the rows against SQUARE_SIDE centres, of which the last may be padding."""
-    cdef const vfloat* lanes = <const vfloat*>panel.lanes + first // FLOAT_LANES * (d + 1)
-    cdef const float* centers = <const float*>lanes + first % FLOAT_LANES
-    cdef vfloat sums[SQUARE_SIDE * 2]
-    cdef vfloat value
-    cdef intp feature, c, half
-    for c in range(SQUARE_SIDE):
-        for half in range(2):
-            sums[c * 2 + half] = race.norms[half] + splat_f(
-                centers[d * FLOAT_LANES + c] if c < n_present else UNREACHED
+    cdef intp r, line, first, feature
+    if n < LANE_ROWS:
+        for r in range(LANE_ROWS):
+            padded[r].values = rows[min(r, n - 1)].values
+        rows = padded
+    for feature in range(d if d < SQUARE_SIDE else 0):
+        for r in range(LANE_ROWS):
+            turned[feature * LANE_ROWS + r] = <float>(
+                (rows[r].values[feature] - origin[feature]) * scale
             )
+    for r in range(0 if d < SQUARE_SIDE else LANE_ROWS // SQUARE_SIDE):
+        for line in range(SQUARE_SIDE):
+            lines[line] = rows[r * SQUARE_SIDE + line].values
+        first = 0
+        while first < d:
+            feature = min(first, d - SQUARE_SIDE)  # the last two squares may overlap
+            transpose_narrowed(
+                turned + feature * LANE_ROWS + r * SQUARE_SIDE, LANE_ROWS, lines, feature,
+                origin, scale,
+            )
+            first += SQUARE_SIDE
+
+
+cdef inline void run_heat(
+    const float* centers, vfloat first_center, const vfloat* rows, Race* races, intp d, bint exact
+) noexcept nogil:
+    cdef vfloat sums[HEAT * 2]
+    cdef vfloat value, least
+    cdef Race* race
+    cdef intp feature, c, half
+    for c in range(HEAT):
+        sums[c * 2] = sums[c * 2 + 1] = splat_f(centers[d * FLOAT_LANES + c])
     for feature in range(d):
-        for c in range(SQUARE_SIDE):
+        for c in range(HEAT):
             value = splat_f(centers[feature * FLOAT_LANES + c])
             for half in range(2):
                 sums[c * 2 + half] = sums[c * 2 + half] + value * rows[feature * 2 + half]
-    for c in range(SQUARE_SIDE):
-        for half in range(2):
-            value = replace_bits(sums[c * 2 + half], kept_bits, <int32_t>first + c)
-            if exact:
-                race.second[half] = min_f(max_f(race.best[half], value), race.second[half])
-            race.best[half] = min_f(value, race.best[half])
+    for half in range(2):
+        race, least = &races[half], sums[half]
+        for c in range(1, HEAT):
+            least = min_f(sums[c * 2 + half], least)
+        for c in range(HEAT):
+            race.scores[c] = min_f(sums[c * 2 + half], race.scores[c])
+        race.first_center = if_less(least, race.best, first_center, race.first_center)
+        if exact:
+            race.second = min_f(max_f(race.best, least), race.second)
+        race.best = min_f(least, race.best)
+
+
+cdef inline unsigned judge_race(
+    const Race* race, const vfloat* rows, vfloat* winners, intp d, bint exact
+) noexcept nogil:
+    """Write each lane's centre, and return a bit for each lane that is beyond doubt."""
+    cdef vfloat place = splat_f(HEAT - 1), norms = rows[0] * rows[0]
+    cdef vfloat limit, least = race.scores[0], second = race.second
+    cdef intp c, feature
+    for c in reversed(range(HEAT - 1)):
+        place = if_less(race.best, race.scores[c], place, splat_f(c))
+    winners[0] = race.first_center + place
+    for feature in range(1, d):
+        norms = norms + rows[2 * feature] * rows[2 * feature]
+    for c in range(1, HEAT):
+        second = min_f(max_f(least, race.scores[c]), second)
+        least = min_f(least, race.scores[c])
+    cdef unsigned sound = at_most_f(norms, splat_f(FLOAT_SAFE_NORM))
+    if not exact:  # in a tie, the heat and the place may be those of different centres
+        return sound & at_most_f(norms * splat_f(BLUR), least + norms) & ~at_most_f(second, least)
+    # The bound of `exact_nearest`, with half as much again for the rounding of this sum.
+    limit = splat_f(3 * score_error(d)) * (splat_f(9) * norms + splat_f(4) * least)
+    return sound & at_most_f(limit + splat_f(FLOAT_UNDERFLOW), second - least)
 
 
 cdef inline uint64_t run_race(
+    const Panel* panel, const vfloat* rows, vfloat* winners, intp d, bint exact
+) noexcept nogil:
+    """`judge_race` for two vectors of turned rows, after every heat."""
+    cdef vfloat first_center = splat_f(0)
+    cdef Race races[2]
+    cdef const float* lanes = <const float*>panel.lanes
+    cdef intp c, half
+    cdef size_t first = 0, n_centers = panel.n_centers
+    cdef uint64_t decided = 0
+    for half in range(2):
+        races[half].best = races[half].second = splat_f(INFINITY)
+        races[half].first_center = splat_f(0)
+        for c in range(HEAT):
+            races[half].scores[c] = splat_f(INFINITY)
+    while first < n_centers:
+        run_heat(
+            lanes + first // FLOAT_LANES * FLOAT_LANES * d + first, first_center, rows, races,
+            d, exact,
+        )
+        first, first_center = first + HEAT, first_center + splat_f(HEAT)
+    for half in range(2):
+        decided |= <uint64_t>judge_race(
+            &races[half], rows + half, &winners[half], d, exact
+        ) << (half * FLOAT_LANES)
+        winners[half] = min_f(winners[half], splat_f(n_centers - 1))  # NaN lets padding win
+    return decided
+
+
+cdef inline uint64_t race_rows(
     const Panel* panel, Row* rows, intp n, double* gaps, intp d, bint exact
 ) noexcept nogil:
     """Set the rows' slots, and the gaps if `exact`. Returns a bit for each row still in doubt."""
-    cdef vfloat turned[2 * LANE_FEATURES]
-    cdef vfloat best[2]
-    cdef vfloat value, limit
-    cdef Race race
-    cdef intp r, feature, half, slot, group, n_centers = panel.n_centers
-    cdef intp n_odd = n_centers % SQUARE_SIDE
-    cdef int32_t index_bits = SQUARE_SIDE - 1
+    cdef vfloat turned[BATCH_VECTORS * LANE_FEATURES]
+    cdef vfloat winners[BATCH_VECTORS]
+    cdef const double* centers = panel.centers
+    cdef intp i, slot, first, n_races = ceil_div(n, LANE_ROWS)
     cdef uint64_t decided = 0
-    while index_bits < n_centers - 1:
-        index_bits = 2 * index_bits + 1
-    turn_rows(panel, rows, n, <float*>turned, d)
-    for half in range(2):
-        race.norms[half] = splat_f(0)
-        race.best[half] = race.second[half] = splat_f(UNREACHED)
-    for feature in range(d):
-        for half in range(2):
-            value = turned[feature * 2 + half]
-            race.norms[half] = race.norms[half] + value * value
-    for group in range(n_centers // SQUARE_SIDE):
-        race_group(panel, turned, &race, group * SQUARE_SIDE, ~index_bits, SQUARE_SIDE, d, exact)
-    if n_odd:
-        race_group(panel, turned, &race, n_centers - n_odd, ~index_bits, n_odd, d, exact)
-    for half in range(2):
-        best[half] = race.best[half]
-    for r in range(n):
-        slot = rows[r].slot = min((<int32_t*>best)[r] & index_bits, n_centers - 1)
+    for i in range(n_races):
+        first = i * LANE_ROWS
+        turn_rows(panel, rows + first, n - first, <float*>turned + first * d, d)
+    for i in range(n_races):
+        decided |= run_race(panel, turned + 2 * i * d, winners + 2 * i, d, exact) << (i * LANE_ROWS)
+    for i in range(n):
+        slot = rows[i].slot = <int32_t>(<float*>winners)[i]
         if exact:
-            gaps[r] = gap(rows[r].values, panel.centers + slot * d, d)
-    # The bound of `exact_nearest`, doubled for the rounding of the norm, and what the index took.
-    for half in range(2):
-        limit = (
-            best[half] * splat_f(1 + 16 * score_error(d) + 8 * (index_bits + 1) * FLOAT_ROUNDING)
-            + race.norms[half] * splat_f(20 * score_error(d)) + splat_f(FLOAT_UNDERFLOW)
-        )
-        decided |= <uint64_t>(
-            (
-                at_most_f(limit, race.second[half]) if exact
-                else at_most_f(race.norms[half] * splat_f(BLUR), best[half])
-            )
-            & at_most_f(race.norms[half], splat_f(FLOAT_SAFE_NORM))
-        ) << (half * FLOAT_LANES)
-    return ~decided & ((<uint64_t>1 << n) - 1)
+            gaps[i] = gap(rows[i].values, centers + slot * d, d)
+    return ~decided & (~<uint64_t>0 >> (64 - n))
 
 
 cdef inline uint64_t race_any_width(
@@ -127,12 +161,12 @@ cdef inline uint64_t race_any_width(
 ) noexcept nogil:
     """Up to four features, loop overhead would outweigh the arithmetic."""
     if panel.n_features == 2:
-        return run_race(panel, rows, n, gaps, 2, exact)
+        return race_rows(panel, rows, n, gaps, 2, exact)
     if panel.n_features == 3:
-        return run_race(panel, rows, n, gaps, 3, exact)
+        return race_rows(panel, rows, n, gaps, 3, exact)
     if panel.n_features == 4:
-        return run_race(panel, rows, n, gaps, 4, exact)
-    return run_race(panel, rows, n, gaps, panel.n_features, exact)
+        return race_rows(panel, rows, n, gaps, 4, exact)
+    return race_rows(panel, rows, n, gaps, panel.n_features, exact)
 
 
 cdef uint64_t screen_in_lanes(const Panel* panel, Row* rows, intp n) noexcept nogil:

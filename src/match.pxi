@@ -86,7 +86,7 @@ cdef void match_rows(
     cdef intp r, count
     while n > 0:
         if suits_lanes(panel, n):
-            count = min(n, LANE_ROWS)
+            count = min(n, LANE_BATCH)
             close_calls = match_in_lanes(panel, rows, count, gaps)
             while close_calls:
                 r = lowest_bit(close_calls)
@@ -120,12 +120,12 @@ cdef void screen_rows(const Panel* panel, Tile* tile, Row* rows, intp n) noexcep
 
     Where tight groups lie far apart, float32 sees only the group; from there on it is exact.
     """
-    cdef double gaps[TILE_ROWS + LANE_ROWS]
+    cdef double gaps[LANE_BATCH]
     cdef bint in_doubt = False, in_lanes
     cdef intp count
     while n > 0:
         in_lanes = suits_lanes(panel, n)
-        count = min(n, <intp>LANE_ROWS if in_lanes else <intp>TILE_ROWS)
+        count = min(n, <intp>LANE_BATCH if in_lanes else <intp>TILE_ROWS)
         if not in_doubt and in_lanes:
             in_doubt = screen_in_lanes(panel, rows, count) != 0
         elif not in_doubt:

@@ -134,7 +134,7 @@ cdef void convert_columns(const Source* source, intp first, intp n, double* out)
                 prefetch(later[c].data + (first + row) * later[c].step)
             for c in range(PIECE_COLUMNS // SQUARE_SIDE):
                 offset = c * SQUARE_SIDE
-                transpose_d(out + row * d + start + offset, d, lines + offset, row)
+                transpose(out + row * d + start + offset, d, lines + offset, row)
         for row in range(n - n % SQUARE_SIDE, n):
             for c in range(PIECE_COLUMNS):
                 out[row * d + start + c] = lines[c][row]

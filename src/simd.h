@@ -14,28 +14,44 @@ typedef VECTOR(float, VECTOR_BYTES / 2) vnarrow;
 #define lowest_bit(bits) __builtin_ctzll(bits)
 #define prefetch(address) __builtin_prefetch(address)
 typedef VECTOR(int32_t, VECTOR_BYTES) vint;
-#define replace_bits(v, kept, bits) ((vfloat)(((vint)(v) & (int32_t)(kept)) | (int32_t)(bits)))
+static inline vfloat if_less(vfloat a, vfloat b, vfloat then, vfloat otherwise) {
+    vint less = a < b;
+    return (vfloat)((less & (vint)then) | (~less & (vint)otherwise));
+}
+
+/* Four values from each of four lines, from `at` on, become the columns of a square at `out`. */
 #define SQUARE_SIDE 4
+typedef VECTOR(float, 16) floats4;
+typedef VECTOR(double, 32) doubles4;
 #if defined(__clang__)
 #define PICK(index, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
 #else
 #define PICK(index, a, b, ...) __builtin_shuffle(a, b, (VECTOR(index, 4 * sizeof(index))){__VA_ARGS__})
 #endif
-/* Four values from each of four lines, from `at` on, become the columns of a square at `out`. */
-#define DEFINE_TRANSPOSE(suffix, type, index) \
-    static inline void transpose_##suffix(type *out, intptr_t step, const type **lines, intptr_t at) { \
-        typedef VECTOR(type, 4 * sizeof(type)) four; \
-        four a = *(four *)(lines[0] + at), b = *(four *)(lines[1] + at); \
-        four c = *(four *)(lines[2] + at), d = *(four *)(lines[3] + at); \
-        four ab0 = PICK(index, a, b, 0, 4, 2, 6), ab1 = PICK(index, a, b, 1, 5, 3, 7); \
-        four cd0 = PICK(index, c, d, 0, 4, 2, 6), cd1 = PICK(index, c, d, 1, 5, 3, 7); \
-        *(four *)out = PICK(index, ab0, cd0, 0, 1, 4, 5); \
-        *(four *)(out + step) = PICK(index, ab1, cd1, 0, 1, 4, 5); \
-        *(four *)(out + 2 * step) = PICK(index, ab0, cd0, 2, 3, 6, 7); \
-        *(four *)(out + 3 * step) = PICK(index, ab1, cd1, 2, 3, 6, 7); \
-    }
-DEFINE_TRANSPOSE(f, float, int32_t)
-DEFINE_TRANSPOSE(d, double, int64_t)
+static inline void transpose(double *out, intptr_t step, const double **lines, intptr_t at) {
+    doubles4 a = *(doubles4 *)(lines[0] + at), b = *(doubles4 *)(lines[1] + at);
+    doubles4 c = *(doubles4 *)(lines[2] + at), d = *(doubles4 *)(lines[3] + at);
+    doubles4 ab0 = PICK(int64_t, a, b, 0, 4, 2, 6), ab1 = PICK(int64_t, a, b, 1, 5, 3, 7);
+    doubles4 cd0 = PICK(int64_t, c, d, 0, 4, 2, 6), cd1 = PICK(int64_t, c, d, 1, 5, 3, 7);
+    *(doubles4 *)out = PICK(int64_t, ab0, cd0, 0, 1, 4, 5);
+    *(doubles4 *)(out + step) = PICK(int64_t, ab1, cd1, 0, 1, 4, 5);
+    *(doubles4 *)(out + 2 * step) = PICK(int64_t, ab0, cd0, 2, 3, 6, 7);
+    *(doubles4 *)(out + 3 * step) = PICK(int64_t, ab1, cd1, 2, 3, 6, 7);
+}
+/* The same for (value - origin) * scale, as floats, which have cheaper shuffles of their own. */
+static inline void transpose_narrowed(
+    float *out, intptr_t step, const double **lines, intptr_t at, const double *origin, double scale
+) {
+#define NARROWED(i) __builtin_convertvector( \
+    (*(doubles4 *)(lines[i] + at) - *(doubles4 *)(origin + at)) * scale, floats4)
+    floats4 a = NARROWED(0), b = NARROWED(1), c = NARROWED(2), d = NARROWED(3);
+    floats4 ab0 = PICK(int32_t, a, b, 0, 4, 1, 5), ab1 = PICK(int32_t, a, b, 2, 6, 3, 7);
+    floats4 cd0 = PICK(int32_t, c, d, 0, 4, 1, 5), cd1 = PICK(int32_t, c, d, 2, 6, 3, 7);
+    *(floats4 *)out = PICK(int32_t, ab0, cd0, 0, 1, 4, 5);
+    *(floats4 *)(out + step) = PICK(int32_t, ab0, cd0, 2, 3, 6, 7);
+    *(floats4 *)(out + 2 * step) = PICK(int32_t, ab1, cd1, 0, 1, 4, 5);
+    *(floats4 *)(out + 3 * step) = PICK(int32_t, ab1, cd1, 2, 3, 6, 7);
+}
 #else
 typedef float vfloat;
 typedef double vdouble;
@@ -43,14 +59,11 @@ typedef double vdouble;
 #define store_narrowed(out, v) (*(out) = (float)(v))
 static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)) i++; return i; }
 #define prefetch(address) ((void)0)
-static inline float replace_bits(float v, int32_t kept, int32_t bits) {
-    union { float value; int32_t bits; } both = {v};
-    both.bits = (both.bits & kept) | bits;
-    return both.value;
-}
+#define if_less(a, b, then, otherwise) ((a) < (b) ? (then) : (otherwise))
 #define SQUARE_SIDE 1
-#define transpose_f(out, step, lines, at) (*(out) = (lines)[0][at])
-#define transpose_d transpose_f
+#define transpose(out, step, lines, at) (*(out) = (lines)[0][at])
+#define transpose_narrowed(out, step, lines, at, origin, scale) \
+    (*(out) = (float)(((lines)[0][at] - (origin)[at]) * (scale)))
 #endif
 
 #define FLOAT_LANES ((int)(sizeof(vfloat) / sizeof(float)))

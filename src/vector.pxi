@@ -21,9 +21,12 @@ cdef extern from "simd.h" nogil:
     double least_d(vdouble)
     double sum_d(vdouble)
     void store_narrowed(float*, vdouble)
-    vfloat replace_bits(vfloat, int32_t kept, int32_t bits)
-    void transpose_f(float* out, Py_ssize_t step, const float** lines, Py_ssize_t at)
-    void transpose_d(double* out, Py_ssize_t step, const double** lines, Py_ssize_t at)
+    vfloat if_less(vfloat a, vfloat b, vfloat then, vfloat otherwise)
+    void transpose(double* out, Py_ssize_t step, const double** lines, Py_ssize_t at)
+    void transpose_narrowed(
+        float* out, Py_ssize_t step, const double** lines, Py_ssize_t at,
+        const double* origin, double scale,
+    )
     int lowest_bit(uint64_t)
     void prefetch(const void*)
     void relax()
@@ -69,11 +72,11 @@ cdef inline void add_term(
 
 cdef inline double sum_terms(Term term, const double* a, const double* b, intp n) noexcept nogil:
     cdef vdouble totals[4]
-    cdef double x, total = 0
+    cdef double x, total = -0.0
     cdef intp i = 0, part
     if n >= DOUBLE_LANES:
         for part in range(4):
-            totals[part] = splat_d(0)
+            totals[part] = splat_d(-0.0)  # adding this zero costs nothing
         while i + 4 * DOUBLE_LANES <= n:
             for part in range(4):
                 add_term(term, &totals[part], a + i, b + i)
