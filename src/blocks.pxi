@@ -40,7 +40,7 @@ cdef int insert_block(Block* block, intp position, intp n_rows, Crew* crew) exce
     block.chunk_rows = rows_per_chunk(n_rows, tree.n_features)
     cdef intp n_chunks = ceil_div(n_rows, block.chunk_rows)
     try:
-        prepare_routes(block, tree.root, &pool)
+        prepare_routes(block, &pool)
         run_tasks(crew, route_chunk, block, n_chunks, work)
     finally:
         drain(&pool)

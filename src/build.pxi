@@ -13,31 +13,59 @@ cdef intp next_block_rows(const Tree* tree, const Source* source, intp n_left) n
     return n_rows if tree.n_rows > tree.n_entries * 5 // 4 else 0
 
 
-cdef int insert_source(Tree* tree, const Source* source, Crew* crew) except -1 nogil:
+cdef intp insert_some(
+    Block* block, Pool* pool, intp position, bint may_sweep, Crew* crew
+) except -1 nogil:
+    """Insert rows from `position` on in the fastest way that suits, and return how many."""
+    cdef Tree* tree = block.tree
+    cdef const Source* source = block.source
+    cdef Row rows[CHUNK_ROWS]
+    cdef intp i, n_left = source.n_rows - position
+    cdef intp n_swept = next_sweep_rows(tree, source, n_left) if may_sweep else 0
+    cdef intp n = n_swept or next_block_rows(tree, source, n_left)
+    if n and block.rows == NULL:
+        allocate_block(block, pool, crew.size)
+    if n_swept:
+        insert_sweep(block, position, n, crew)
+        return n
+    if n:
+        insert_block(block, position, n, crew)
+    else:
+        n = min(clamp(2 ** 20 // tree.n_features, 1, 64), n_left)
+        if not read_rows(source, position, n, rows, &block.stages[0]):
+            raise_failure(source, block.stages[0].outcome)
+        for i in range(n):
+            insert_row(tree, &rows[i], crew)
+    tree.n_rows += n
+    crew.rows_done += n
+    return n
+
+
+cdef int insert_sweep(Block* block, intp position, intp n_rows, Crew* crew) except -1 nogil:
+    cdef Pool pool = Pool(NULL)
+    cdef Source refused
+    try:
+        sweep_rows(block, position, n_rows, &refused, &pool, crew)
+        block.tree.n_rows += n_rows - refused.n_rows
+        crew.rows_done += n_rows - refused.n_rows
+        insert_source(block.tree, &refused, False, crew)
+    finally:
+        drain(&pool)
+    return 0
+
+
+cdef int insert_source(Tree* tree, const Source* source, bint may_sweep, Crew* crew) except -1 nogil:
     cdef Pool pool = Pool(NULL)
     cdef Block block
-    cdef Row rows[CHUNK_ROWS]
-    cdef intp i, n, position = 0
+    cdef intp position = 0
     memset(&block, 0, sizeof(Block))
+    block.tree, block.source = tree, source
     tree.version += source.n_rows > 0
     if source.sparse and not tree.keeps_norms:
         keep_norms(tree, tree.root)
     try:
         while position < source.n_rows:
-            n = next_block_rows(tree, source, source.n_rows - position)
-            if n:
-                if block.tree == NULL:
-                    allocate_block(&block, &pool, tree, source, crew.size)
-                insert_block(&block, position, n, crew)
-            else:
-                n = min(clamp(2 ** 20 // tree.n_features, 1, 64), source.n_rows - position)
-                if not read_rows(source, position, n, rows, &block.stages[0]):
-                    raise_failure(source, block.stages[0].outcome)
-                for i in range(n):
-                    insert_row(tree, &rows[i], crew)
-            position += n
-            tree.n_rows += n
-            crew.rows_done += n
+            position += insert_some(&block, &pool, position, may_sweep, crew)
             checkpoint(crew)
     finally:
         free_stages(block.stages, BLOCK_CHUNKS)

@@ -13,7 +13,7 @@ from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy, memset, strcmp
+from libc.string cimport memcpy, memmove, memset, strcmp
 
 from api_table cimport ApiTable
 
@@ -45,6 +45,7 @@ include "rebuild.pxi"
 include "route.pxi"
 include "fill.pxi"
 include "blocks.pxi"
+include "sweep.pxi"
 include "build.pxi"
 include "state.pxi"
 include "tree.pxi"

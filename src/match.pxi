@@ -136,6 +136,15 @@ cdef void screen_rows(const Panel* panel, Tile* tile, Row* rows, intp n) noexcep
         n -= count
 
 
+cdef inline void add_offset(
+    double* sums, const Row* row, const double* center, double between, intp d
+) noexcept nogil:
+    """Add a dense row to the weight, the sse and the offsets that are summed about a centre."""
+    sums[0] += row.weight
+    sums[1] += row.weight * between
+    add_difference(sums + 2, row.weight, row.values, center, d)
+
+
 cdef void count_slots(const Row* rows, intp n, intp* starts, intp n_slots) noexcept nogil:
     """Where each slot's rows start once they are sorted by slot."""
     cdef intp i, total = 0

@@ -76,12 +76,9 @@ cdef inline intp capacity_of(const Tree* tree, bint is_leaf) noexcept nogil:
     return tree.leaf_capacity if is_leaf else tree.branching_factor
 
 
-cdef Node* allocate_node(intp capacity, intp n_features) noexcept nogil:
-    """An empty node, or NULL."""
-    cdef Node* node = <Node*>malloc(node_bytes(capacity, n_features))
+cdef Node* empty_node(void* room, intp capacity, intp n_features) noexcept nogil:
+    cdef Node* node = <Node*>room
     cdef intp i, stride = padded(capacity)
-    if node == NULL:
-        return NULL
     memset(node, 0, sizeof(Node))
     node.capacity, node.stride = capacity, stride
     node.weights = <double*>next_cache_line(node + 1)
@@ -95,6 +92,12 @@ cdef Node* allocate_node(intp capacity, intp n_features) noexcept nogil:
         for i in range(n_features * stride):
             node.columns[i] = INFINITY
     return node
+
+
+cdef Node* allocate_node(intp capacity, intp n_features) noexcept nogil:
+    """An empty node, or NULL."""
+    cdef void* room = malloc(node_bytes(capacity, n_features))
+    return NULL if room == NULL else empty_node(room, capacity, n_features)
 
 
 cdef Node* new_node(Tree* tree, bint is_leaf) noexcept nogil:

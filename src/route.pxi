@@ -2,6 +2,7 @@
 
 cdef enum:
     BLOCK_CHUNKS = 16
+    WIDEST_TOP = 112  # entries below a thin root that are screened at once, to save a level
 
 # Rows of one chunk that reached one leaf.
 cdef struct Segment:
@@ -22,6 +23,7 @@ cdef struct Block:
     Tree* tree
     const Source* source
     bint screens       # route in float32; other distances and sparse rows search in float64
+    Node* top          # where routing starts
     intp position
     intp n_rows
     intp chunk_rows    # in this block
@@ -46,16 +48,21 @@ cdef inline intp rows_per_chunk(intp n_rows, intp n_features) noexcept nogil:
     return max(ceil_div(n_rows, BLOCK_CHUNKS), clamp(16384 // n_features, 256, 1280))
 
 
-cdef int allocate_block(
-    Block* block, Pool* pool, Tree* tree, const Source* source, intp n_workers
-) except -1 nogil:
-    cdef intp worker, d = tree.n_features, widest = max(tree.branching_factor, tree.leaf_capacity)
-    cdef intp n_rows = min(source.n_rows, max_block_rows(source))
-    cdef Router* router
-    block.tree, block.source = tree, source
+cdef inline bint routes_by_screen(const Tree* tree, const Source* source) noexcept nogil:
     # D3 turns on each entry's own diameter. A block leaves those as they were, so all its rows
     # would go to the tightest entry; it is proposed the nearest centre instead.
-    block.screens = tree.distance in (EUCLIDEAN, INTRACLUSTER) and not source.sparse
+    return tree.distance in (EUCLIDEAN, INTRACLUSTER) and not source.sparse
+
+
+cdef int allocate_block(Block* block, Pool* pool, intp n_workers) except -1 nogil:
+    """`block` is zeroed but for its tree and source."""
+    cdef const Tree* tree = block.tree
+    cdef const Source* source = block.source
+    cdef intp worker, d = tree.n_features
+    cdef intp widest = max(tree.branching_factor, tree.leaf_capacity, <intp>WIDEST_TOP)
+    cdef intp n_rows = min(source.n_rows, max_block_rows(source))
+    cdef Router* router
+    block.screens = routes_by_screen(tree, source)
     block.max_chunk_rows = rows_per_chunk(n_rows, tree.n_features)
     block.rows = <Row*>take(pool, n_rows, sizeof(Row))
     block.segments = <Segment*>take(pool, n_rows, sizeof(Segment))
@@ -76,9 +83,8 @@ cdef void pack_node(Panel* panel, const Node* node) noexcept nogil:
     pack_panel(panel, <vfloat*>panel.lanes, node.centers, node.weights, node.count)
 
 
-cdef int prepare_routes(Block* block, Node* node, Pool* pool) except -1 nogil:
-    """Lay out every inner node for screening, and tell each node where its parent holds it."""
-    cdef Node* child
+cdef int lay_out(Block* block, Node* node, Pool* pool) except -1 nogil:
+    """Lay out a subtree's inner nodes for screening."""
     cdef intp slot
     node.work = NULL
     if node.is_leaf:
@@ -90,10 +96,38 @@ cdef int prepare_routes(Block* block, Node* node, Pool* pool) except -1 nogil:
         )
         pack_node(<Panel*>node.work, node)
     for slot in range(node.count):
+        lay_out(block, node.links[slot].child, pool)
+    return 0
+
+
+cdef void link_parents(Node* node) noexcept nogil:
+    cdef Node* child
+    cdef intp slot
+    for slot in range(0 if node.is_leaf else node.count):
         child = node.links[slot].child
         child.parent, child.slot = node, slot
-        prepare_routes(block, child, pool)
-    return 0
+        link_parents(child)
+
+
+cdef int prepare_routes(Block* block, Pool* pool) except -1 nogil:
+    """Also tells each node where its parent holds it."""
+    cdef const Tree* tree = block.tree
+    cdef Node* root = tree.root
+    cdef Node* child
+    cdef intp i, slot, n_below = 0
+    for i in range(root.count if block.screens and tree.height > 2 else 0):
+        n_below += root.links[i].child.count
+    block.top = root
+    if 0 < n_below <= WIDEST_TOP:
+        block.top = empty_node(
+            take(pool, 1, node_bytes(n_below, tree.n_features)), n_below, tree.n_features
+        )
+        for i in range(root.count):
+            child = root.links[i].child
+            for slot in range(child.count):
+                append_entry(tree, block.top, entry_of(tree, child, slot), child.links[slot])
+    link_parents(root)
+    return lay_out(block, block.top, pool)
 
 
 cdef void choose_slots(
@@ -151,20 +185,26 @@ cdef Segment* route(
     return segment
 
 
-cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
-    cdef Block* block = <Block*>job
-    cdef Router* router = &block.routers[worker]
-    cdef Node* root = block.tree.root
-    cdef intp first = chunk * block.chunk_rows, n = min(block.chunk_rows, block.n_rows - first)
-    cdef Row* rows = block.rows + first
-    cdef Segment* segments = block.segments + first
+cdef bint route_rows(
+    Block* block, Router* router, intp chunk, intp position, intp n
+) noexcept nogil:
+    """Read rows into a chunk's place in the block, sorted by leaf. False if reading fails."""
+    cdef Node* root = block.top
+    cdef Row* rows = block.rows + chunk * block.chunk_rows
+    cdef Segment* segments = block.segments + chunk * block.chunk_rows
     if not read_rows(
-        block.source, block.position + first, n, rows if root.is_leaf else router.unsorted,
-        &block.stages[chunk],
+        block.source, position, n, rows if root.is_leaf else router.unsorted, &block.stages[chunk]
     ):
-        return
+        return False
     if root.is_leaf:
         segments[0] = Segment(root, rows, n, False, NULL)
         block.n_segments[chunk] = 1
     else:
         block.n_segments[chunk] = route(block, router, root, rows, n, segments) - segments
+    return True
+
+
+cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
+    cdef Block* block = <Block*>job
+    cdef intp first = chunk * block.chunk_rows, n = min(block.chunk_rows, block.n_rows - first)
+    route_rows(block, &block.routers[worker], chunk, block.position + first, n)

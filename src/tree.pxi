@@ -60,10 +60,10 @@ cdef int insert_checked(Tree* tree, Source* source, Crew* crew) except -1 nogil:
     cdef bint inserted = False
     if tree.n_rows or tree.n_entries or tree.outliers != NULL:
         check_values(source, crew)
-        return insert_source(tree, source, crew)
+        return insert_source(tree, source, True, crew)
     # An empty tree is easy to put back, which saves a pass over the rows.
     try:
-        insert_source(tree, source, crew)
+        insert_source(tree, source, True, crew)
         inserted = True
     finally:
         if not inserted:
