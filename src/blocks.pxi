@@ -9,24 +9,32 @@ cdef void refresh_upper_levels(const Tree* tree, Node* node, intp height) noexce
         refresh_entry(tree, node, slot)
 
 
-cdef intp gather_leaves(Block* block, intp n_chunks) noexcept nogil:
-    """Chain each leaf's segments in the order of the chunks, and list the leaves."""
+cdef intp share_out_rows(Block* block, intp n_chunks) noexcept nogil:
+    """Chain each leaf's segments in the order of the chunks. Returns how many leaves have any."""
     cdef Segment* segment
-    cdef intp chunk, i, n_leaves = 0
+    cdef Share* share
+    cdef Row* rows = block.by_leaf
+    cdef intp chunk, i, n_shares = 0
     for chunk in reversed(range(n_chunks)):
         for i in range(block.n_segments[chunk]):
             segment = &block.segments[chunk * block.chunk_rows + i]
             if segment.leaf.work == NULL:
-                block.leaves[n_leaves] = segment.leaf
-                n_leaves += 1
-            segment.next, segment.leaf.work = <Segment*>segment.leaf.work, segment
-    return n_leaves
+                block.shares[n_shares] = Share(NULL, NULL, 0, False)
+                segment.leaf.work = &block.shares[n_shares]
+                n_shares += 1
+            share = segment.share = <Share*>segment.leaf.work
+            segment.next, share.segments = share.segments, segment
+            share.n_rows += segment.n_rows
+    for i in range(n_shares):
+        block.shares[i].rows = rows
+        rows += block.shares[i].n_rows
+    return n_shares
 
 
-cdef intp count_entries(Node** leaves, intp n_leaves) noexcept nogil:
+cdef intp count_entries(const Share* shares, intp n_shares) noexcept nogil:
     cdef intp i, total = 0
-    for i in range(n_leaves):
-        total += leaves[i].count
+    for i in range(n_shares):
+        total += shares[i].segments.leaf.count
     return total
 
 
@@ -45,17 +53,17 @@ cdef int insert_block(Block* block, intp position, intp n_rows, Crew* crew) exce
     finally:
         drain(&pool)
     raise_any_failure(block.source, block.stages, n_chunks)
-    cdef intp n_leaves = gather_leaves(block, n_chunks)
-    tree.n_entries -= count_entries(block.leaves, n_leaves)
-    run_tasks(crew, fill_leaf, block, n_leaves, work)
-    tree.n_entries += count_entries(block.leaves, n_leaves)
+    cdef intp n_shares = share_out_rows(block, n_chunks)
+    tree.n_entries -= count_entries(block.shares, n_shares)
+    run_tasks(crew, fill_leaf, block, n_shares, work)
+    tree.n_entries += count_entries(block.shares, n_shares)
     refresh_upper_levels(tree, tree.root, tree.height)
     if tree.n_entries > tree.max_entries:
         keep_entry_budget(tree, crew)
     for chunk in range(n_chunks):
         for i in range(block.n_segments[chunk]):
             segment = &block.segments[chunk * block.chunk_rows + i]
-            for r in range(segment.n_rows if segment.has_refused else 0):
+            for r in range(segment.n_rows if segment.share.has_refused else 0):
                 if segment.rows[r].weight:
                     insert_row(tree, &segment.rows[r], crew)
         checkpoint(crew)

@@ -16,6 +16,27 @@ cdef inline intp chunk_rows(const Source* source) noexcept nogil:
     )
 
 
+cdef bint read_on_trust(
+    const Source* source, intp position, intp n, Row* rows, Stage* stage
+) noexcept nogil:
+    """`read_rows`, but rows that are read in place are not checked, nor even touched.
+
+    A search fetches them while it computes, and mostly proves them good. If it does not, the
+    caller owes them `check_trusted`.
+    """
+    cdef Source trusted = source[0]
+    trusted.checked |= needs_no_stage(source)
+    return read_rows(&trusted, position, n, rows, stage)
+
+
+cdef bint check_trusted(const Source* source, const Row* rows, intp n, Stage* stage) noexcept nogil:
+    cdef intp i
+    for i in range(n if needs_no_stage(source) and not source.checked else 0):
+        if not all_good(rows[i].values, rows[i].n_values):
+            stage.outcome = BAD_VALUE
+    return stage.outcome == READ
+
+
 cdef int raise_failure(const Source* source, Outcome outcome) except -1 with gil:
     """Raise what made a read fail. For a bad value, name the first in the input's own order."""
     cdef Source plain = source[0]

@@ -38,33 +38,35 @@ cdef bint settle_refused(
     return has_refused
 
 
-cdef void fill_dense_leaf(const Block* block, Router* router, Node* leaf) noexcept nogil:
+cdef bint fill_dense_leaf(
+    const Block* block, Router* router, Node* leaf, Row* rows, intp n_rows
+) noexcept nogil:
+    """True if some rows were refused."""
     cdef Tree* tree = block.tree
-    cdef Segment* segment = <Segment*>leaf.work
-    cdef bint refused
-    cdef intp d = tree.n_features, n, done
-    cdef intp batch = clamp(4096 // d, TILE_ROWS, 256)  # still in the cache when absorbed
-    cdef Row* rows
+    cdef bint refused, has_refused = False, in_doubt = False
+    cdef intp n, d = tree.n_features
     if block.screens:
         pack_node(&router.panel, leaf)
-    while segment != NULL:
-        done = 0
-        while done < segment.n_rows:
-            rows, n = segment.rows + done, min(batch, segment.n_rows - done)
-            choose_slots(block, router, leaf, &router.panel, rows, n)
-            if d == 2:
-                refused = absorb_dense(tree, leaf, rows, n, 2)
-            elif d == 3:
-                refused = absorb_dense(tree, leaf, rows, n, 3)
-            elif d == 4:
-                refused = absorb_dense(tree, leaf, rows, n, 4)
-            else:
-                refused = absorb_dense(tree, leaf, rows, n, d)
-            if refused and leaf.count < leaf.capacity:
-                refused = settle_refused(tree, router, leaf, rows, n)
-            segment.has_refused |= refused
-            done += n
-        segment = segment.next
+    while n_rows > 0:  # a few at a time, which are still in the cache when absorbed
+        if block.screens:
+            n = screen_batch(&router.panel, router.tile, rows, n_rows, &in_doubt)
+        else:
+            n = min(n_rows, TILE_ROWS)
+            search_slots(block, router, leaf, rows, n)
+        if d == 2:
+            refused = absorb_dense(tree, leaf, rows, n, 2)
+        elif d == 3:
+            refused = absorb_dense(tree, leaf, rows, n, 3)
+        elif d == 4:
+            refused = absorb_dense(tree, leaf, rows, n, 4)
+        else:
+            refused = absorb_dense(tree, leaf, rows, n, d)
+        if refused and leaf.count < leaf.capacity:
+            refused = settle_refused(tree, router, leaf, rows, n)
+        has_refused |= refused
+        rows += n
+        n_rows -= n
+    return has_refused
 
 
 cdef bint absorb_sparse(
@@ -93,44 +95,53 @@ cdef bint absorb_sparse(
     return True
 
 
-cdef void fill_sparse_leaf(const Block* block, Router* router, Node* leaf) noexcept nogil:
+cdef void fill_sparse_leaf(
+    const Block* block, Router* router, Node* leaf, Row* rows, intp n_rows
+) noexcept nogil:
     cdef const Tree* tree = block.tree
-    cdef Segment* segment = <Segment*>leaf.work
     cdef double* scales = router.scores + leaf.stride
     cdef double* norms = scales + leaf.stride
     cdef Row* row
     cdef intp i, slot
-    while segment != NULL:
-        choose_slots(block, router, leaf, NULL, segment.rows, segment.n_rows)
-        segment = segment.next
+    search_slots(block, router, leaf, rows, n_rows)
     for slot in range(leaf.count):
         scales[slot], norms[slot] = 1, leaf.norms[slot]
         if tree.distance == MANHATTAN:
             norms[slot] = squared_norm(center_of(tree, leaf, slot), tree.n_features)
-    segment = <Segment*>leaf.work
-    while segment != NULL:
-        for i in range(segment.n_rows):
-            row = &segment.rows[i]
-            if row.weight and absorb_sparse(tree, leaf, row, &scales[row.slot], &norms[row.slot]):
-                row.weight = 0
-                if scales[row.slot] < 1e-2:
-                    multiply(center_of(tree, leaf, row.slot), scales[row.slot], tree.n_features)
-                    scales[row.slot] = 1
-        segment.has_refused = True
-        segment = segment.next
+    for i in range(n_rows):
+        row = &rows[i]
+        if row.weight and absorb_sparse(tree, leaf, row, &scales[row.slot], &norms[row.slot]):
+            row.weight = 0
+            if scales[row.slot] < 1e-2:
+                multiply(center_of(tree, leaf, row.slot), scales[row.slot], tree.n_features)
+                scales[row.slot] = 1
     for slot in range(leaf.count):
         if scales[slot] != 1:
             multiply(center_of(tree, leaf, slot), scales[slot], tree.n_features)
 
 
+cdef void gather_rows(const Share* share) noexcept nogil:
+    """A segment alone has too few rows to fill the kernels' tiles."""
+    cdef Segment* segment = share.segments
+    cdef Row* rows = share.rows
+    while segment != NULL:
+        segment.rows = <Row*>memcpy(rows, segment.rows, segment.n_rows * sizeof(Row))
+        rows += segment.n_rows
+        segment = segment.next
+
+
 cdef void fill_leaf(void* job, intp task, intp worker) noexcept nogil:
     cdef Block* block = <Block*>job
-    cdef Node* leaf = block.leaves[task]
+    cdef Router* router = &block.routers[worker]
+    cdef Share* share = &block.shares[task]
+    cdef Node* leaf = share.segments.leaf
     cdef intp slot
+    gather_rows(share)
     if block.source.sparse:
-        fill_sparse_leaf(block, &block.routers[worker], leaf)
+        fill_sparse_leaf(block, router, leaf, share.rows, share.n_rows)
+        share.has_refused = True
     else:
-        fill_dense_leaf(block, &block.routers[worker], leaf)
+        share.has_refused = fill_dense_leaf(block, router, leaf, share.rows, share.n_rows)
     for slot in range(leaf.count):
         center_changed(block.tree, leaf, slot)
     if leaf != block.tree.root:

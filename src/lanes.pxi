@@ -135,19 +135,32 @@ cdef inline uint64_t run_race(
     return decided
 
 
+cdef inline void fetch_rows(const Row* rows, intp n, intp d) noexcept nogil:
+    cdef intp r, line
+    for r in range(n):
+        for line in range(ceil_div(d * sizeof(double), CACHE_LINE)):
+            prefetch(<const char*>rows[r].values + line * CACHE_LINE)
+
+
 cdef inline uint64_t race_rows(
-    const Panel* panel, Row* rows, intp n, double* gaps, intp d, bint exact
+    const Panel* panel, Row* rows, intp n_rows, double* gaps, intp d, bint exact
 ) noexcept nogil:
-    """Set the rows' slots, and the gaps if `exact`. Returns a bit for each row still in doubt."""
+    """Set the slots of one batch of the rows, and the gaps if `exact`, while the next is fetched.
+
+    Returns a bit for each row still in doubt.
+    """
     cdef vfloat turned[BATCH_VECTORS * LANE_FEATURES]
     cdef vfloat winners[BATCH_VECTORS]
     cdef const double* centers = panel.centers
-    cdef intp i, slot, first, n_races = ceil_div(n, LANE_ROWS)
+    cdef intp i, slot, first, n = min(n_rows, LANE_BATCH), n_races = ceil_div(n, LANE_ROWS)
     cdef uint64_t decided = 0
     for i in range(n_races):
         first = i * LANE_ROWS
         turn_rows(panel, rows + first, n - first, <float*>turned + first * d, d)
     for i in range(n_races):
+        first = n + i * LANE_ROWS
+        if first + LANE_ROWS <= n_rows:
+            fetch_rows(rows + first, LANE_ROWS, d)
         decided |= run_race(panel, turned + 2 * i * d, winners + 2 * i, d, exact) << (i * LANE_ROWS)
     for i in range(n):
         slot = rows[i].slot = <int32_t>(<float*>winners)[i]

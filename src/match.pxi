@@ -69,44 +69,45 @@ cdef inline double exact_nearest(
     return best
 
 
-cdef void match_tile(
-    const Panel* panel, Tile* tile, Row* rows, intp n, double* gaps
+cdef intp match_tile(
+    const Panel* panel, Tile* tile, Row* rows, intp n_rows, double* gaps
 ) noexcept nogil:
-    cdef intp r
-    score_rows(panel, <vfloat*>tile.scores, tile, rows, n)
+    cdef intp r, n = score_rows(panel, <vfloat*>tile.scores, tile, rows, n_rows)
     for r in range(n):
         gaps[r] = exact_nearest(panel, tile, r, &rows[r], panel.n_features)
+    return n
+
+
+cdef intp match_batch(
+    const Panel* panel, Tile* tile, Row* rows, intp n_rows, double* gaps
+) noexcept nogil:
+    """`match_rows` for as many as one kernel takes at a time. Returns how many."""
+    cdef intp r
+    if not suits_lanes(panel, n_rows):
+        return match_tile(panel, tile, rows, n_rows, gaps)
+    cdef uint64_t close_calls = match_in_lanes(panel, rows, n_rows, gaps)
+    while close_calls:
+        r = lowest_bit(close_calls)
+        close_calls &= close_calls - 1
+        match_tile(panel, tile, rows + r, 1, gaps + r)
+    return min(n_rows, LANE_BATCH)
 
 
 cdef void match_rows(
     const Panel* panel, Tile* tile, Row* rows, intp n, double* gaps
 ) noexcept nogil:
     """Set each row's slot to its exact nearest centre, and write the gap to it."""
-    cdef uint64_t close_calls
-    cdef intp r, count
-    while n > 0:
-        if suits_lanes(panel, n):
-            count = min(n, LANE_BATCH)
-            close_calls = match_in_lanes(panel, rows, count, gaps)
-            while close_calls:
-                r = lowest_bit(close_calls)
-                close_calls &= close_calls - 1
-                match_tile(panel, tile, rows + r, 1, gaps + r)
-        else:
-            count = min(n, TILE_ROWS)
-            match_tile(panel, tile, rows, count, gaps)
-        rows += count
-        gaps += count
-        n -= count
+    cdef intp done = 0
+    while done < n:
+        done += match_batch(panel, tile, rows + done, n - done, gaps + done)
 
 
-cdef bint screen_tile(const Panel* panel, Tile* tile, Row* rows, intp n) noexcept nogil:
+cdef bint screen_tile(const Panel* panel, Tile* tile, Row* rows, intp n_rows) noexcept nogil:
     """Returns whether some row is in doubt."""
     cdef vfloat* scores = <vfloat*>tile.scores
     cdef bint in_doubt = False
     cdef double norm, least
-    cdef intp r
-    score_rows(panel, scores, tile, rows, n)
+    cdef intp r, n = score_rows(panel, scores, tile, rows, n_rows)
     for r in range(n):
         rows[r].slot, norm = likely_nearest(panel, scores), tile.norms[r]
         least = (<float*>scores)[rows[r].slot]
@@ -115,25 +116,32 @@ cdef bint screen_tile(const Panel* panel, Tile* tile, Row* rows, intp n) noexcep
     return in_doubt
 
 
-cdef void screen_rows(const Panel* panel, Tile* tile, Row* rows, intp n) noexcept nogil:
+cdef intp screen_batch(
+    const Panel* panel, Tile* tile, Row* rows, intp n_rows, bint* in_doubt
+) noexcept nogil:
+    """`screen_rows` for as many as one kernel takes at a time. Returns how many."""
+    cdef double gaps[LANE_BATCH]
+    cdef bint in_lanes = suits_lanes(panel, n_rows)
+    if not in_doubt[0] and in_lanes:
+        in_doubt[0] = screen_in_lanes(panel, rows, n_rows) != 0
+    elif not in_doubt[0]:
+        in_doubt[0] = screen_tile(panel, tile, rows, n_rows)
+    if in_doubt[0]:
+        return match_batch(panel, tile, rows, n_rows, gaps)
+    return min(n_rows, <intp>LANE_BATCH if in_lanes else <intp>TILE_ROWS)
+
+
+cdef bint screen_rows(const Panel* panel, Tile* tile, Row* rows, intp n) noexcept nogil:
     """Set each row's slot to a centre that is the nearest, or nearly as near.
 
-    Where tight groups lie far apart, float32 sees only the group; from there on it is exact.
+    Where tight groups lie far apart, float32 sees only the group, and a far row overflows it.
+    From such a row on the search is exact, and the result is True.
     """
-    cdef double gaps[LANE_BATCH]
-    cdef bint in_doubt = False, in_lanes
-    cdef intp count
-    while n > 0:
-        in_lanes = suits_lanes(panel, n)
-        count = min(n, <intp>LANE_BATCH if in_lanes else <intp>TILE_ROWS)
-        if not in_doubt and in_lanes:
-            in_doubt = screen_in_lanes(panel, rows, count) != 0
-        elif not in_doubt:
-            in_doubt = screen_tile(panel, tile, rows, count)
-        if in_doubt:
-            match_rows(panel, tile, rows, count, gaps)
-        rows += count
-        n -= count
+    cdef bint in_doubt = False
+    cdef intp done = 0
+    while done < n:
+        done += screen_batch(panel, tile, rows + done, n - done, &in_doubt)
+    return in_doubt
 
 
 cdef inline void add_offset(

@@ -129,8 +129,9 @@ cdef int rank_by_use(Polish* polish) except -1 nogil:
         make_panel(&panel, &pool, polish.centers, k, d, False)
         tile = allocate_tiles(&pool, 1, k, d, False, FLOAT_LANES)
         while first < polish.n_points:
-            n = min(TILE_ROWS, polish.n_points - first)
-            score_rows(&panel, <vfloat*>tile.scores, tile, polish.points + first, n)
+            n = score_rows(
+                &panel, <vfloat*>tile.scores, tile, polish.points + first, polish.n_points - first
+            )
             for r in range(n):
                 point = &polish.points[first + r]
                 scores = <vfloat*>tile.scores + r * panel.n_vectors

@@ -9,8 +9,15 @@ cdef struct Segment:
     Node* leaf
     Row* rows
     intp n_rows
-    bint has_refused
+    Share* share
     Segment* next  # the leaf's rows from a later chunk
+
+# All the rows of a block that reached one leaf.
+cdef struct Share:
+    Segment* segments
+    Row* rows
+    intp n_rows
+    bint has_refused
 
 cdef struct Router:
     Tile* tile
@@ -32,7 +39,8 @@ cdef struct Block:
     Segment* segments  # chunk by chunk
     intp n_segments[BLOCK_CHUNKS]
     Stage stages[BLOCK_CHUNKS]
-    Node** leaves      # those that rows reached
+    Row* by_leaf       # the same rows, leaf by leaf
+    Share* shares      # of the leaves that rows reached
     Router* routers
 
 
@@ -66,7 +74,8 @@ cdef int allocate_block(Block* block, Pool* pool, intp n_workers) except -1 nogi
     block.max_chunk_rows = rows_per_chunk(n_rows, tree.n_features)
     block.rows = <Row*>take(pool, n_rows, sizeof(Row))
     block.segments = <Segment*>take(pool, n_rows, sizeof(Segment))
-    block.leaves = <Node**>take(pool, n_rows, sizeof(Node*))
+    block.by_leaf = <Row*>take(pool, n_rows, sizeof(Row))
+    block.shares = <Share*>take(pool, n_rows, sizeof(Share))
     block.routers = <Router*>take(pool, n_workers, sizeof(Router))
     for worker in range(n_workers):
         router = &block.routers[worker]
@@ -130,13 +139,11 @@ cdef int prepare_routes(Block* block, Pool* pool) except -1 nogil:
     return lay_out(block, block.top, pool)
 
 
-cdef void choose_slots(
-    const Block* block, Router* router, const Node* node, const Panel* panel, Row* rows, intp n
+cdef void search_slots(
+    const Block* block, Router* router, const Node* node, Row* rows, intp n
 ) noexcept nogil:
     cdef intp i
-    if block.screens:
-        screen_rows(panel, router.tile, rows, n)
-    elif block.source.sparse:
+    if block.source.sparse:
         for i in range(n):
             rows[i].slot = closest_to_sparse(
                 block.tree, node, &rows[i], router.scores, router.tile.zeros
@@ -146,6 +153,15 @@ cdef void choose_slots(
             rows[i].slot = closest_entry(
                 block.tree, node, Feature(rows[i].values, rows[i].weight, 0), router.scores
             )
+
+
+cdef bint choose_slots(const Block* block, Router* router, const Node* node, intp n) noexcept nogil:
+    """For the router's unsorted rows. True if that has shown their values to be good."""
+    cdef const Panel* panel = <Panel*>node.work
+    if block.screens:
+        return not screen_rows(panel, router.tile, router.unsorted, n) and panel.is_modest
+    search_slots(block, router, node, router.unsorted, n)
+    return False
 
 
 cdef void sort_by_slot(
@@ -163,23 +179,23 @@ cdef void sort_by_slot(
 cdef Segment* route(
     const Block* block, Router* router, Node* node, Row* rows, intp n, Segment* segment
 ) noexcept nogil:
-    """Sort the router's n unsorted rows into `rows` by leaf. Returns the next free segment."""
+    """Sort the router's n rows, whose slots are chosen, into `rows`. Returns a free segment."""
     cdef intp slot, end, start = 0
     cdef Node* child
-    choose_slots(block, router, node, <Panel*>node.work, router.unsorted, n)
     sort_by_slot(router.unsorted, n, rows, router.counts, node.count)
     while start < n:
         slot = rows[start].slot
         child = node.links[slot].child
         if child.is_leaf:
             end = router.counts[slot]
-            segment[0] = Segment(child, rows + start, end - start, False, NULL)
+            segment[0] = Segment(child, rows + start, end - start, NULL, NULL)
             segment += 1
         else:
             end = start + 1  # the counts do not outlive the call below
             while end < n and rows[end].slot == slot:
                 end += 1
             memcpy(router.unsorted, rows + start, (end - start) * sizeof(Row))
+            choose_slots(block, router, child, end - start)
             segment = route(block, router, child, rows + start, end - start, segment)
         start = end
     return segment
@@ -192,15 +208,17 @@ cdef bint route_rows(
     cdef Node* root = block.top
     cdef Row* rows = block.rows + chunk * block.chunk_rows
     cdef Segment* segments = block.segments + chunk * block.chunk_rows
-    if not read_rows(
-        block.source, position, n, rows if root.is_leaf else router.unsorted, &block.stages[chunk]
+    cdef Stage* stage = &block.stages[chunk]
+    if root.is_leaf:
+        segments[0], block.n_segments[chunk] = Segment(root, rows, n, NULL, NULL), 1
+        return read_rows(block.source, position, n, rows, stage)
+    if not read_on_trust(block.source, position, n, router.unsorted, stage):
+        return False
+    if not choose_slots(block, router, root, n) and not check_trusted(
+        block.source, router.unsorted, n, stage
     ):
         return False
-    if root.is_leaf:
-        segments[0] = Segment(root, rows, n, False, NULL)
-        block.n_segments[chunk] = 1
-    else:
-        block.n_segments[chunk] = route(block, router, root, rows, n, segments) - segments
+    block.n_segments[chunk] = route(block, router, root, rows, n, segments) - segments
     return True
 
 

@@ -96,9 +96,13 @@ cdef void scan_slab(void* job, intp task, intp worker) noexcept nogil:
     cdef intp end = min(position + scan.slab_rows, scan.source.n_rows)
     while position < end:
         n = min(scan.chunk_rows, end - position)
-        if not read_rows(scan.source, position, n, rows, &scan.stages[worker]):
+        if not read_on_trust(scan.source, position, n, rows, &scan.stages[worker]):
             return
         search_rows(scan.index, &scan.searchers[worker], rows, n, gaps)
+        if not squared_norm(gaps, n) < 1e300 and not check_trusted(
+            scan.source, rows, n, &scan.stages[worker]
+        ):
+            return
         assign_clusters(scan, rows, n, gaps, scan.searchers[worker].tile)
         for i in range(n if scan.labels != NULL else 0):
             scan.labels[position + i if order == NULL else order[position + i]] = rows[i].slot

@@ -24,6 +24,7 @@ cdef struct Panel:
     intp n_features
     intp n_vectors
     bint sparse            # made for sparse rows, which cannot be moved to an origin
+    bint is_modest         # a row that float32 can hold in this frame has no bad value
     double* origin
     double scale
     double norm_factor     # multiplies |c|²; below 1, it makes the scores lower bounds
@@ -127,6 +128,7 @@ cdef void pack_panel(
             widest = max(widest, gap(centers + i * d, panel.origin, d))
         frexp(sqrt(widest), &exponent)
         panel.scale = ldexp(1, 20 - max(exponent, -480))  # room in float32 above and below
+        panel.is_modest = widest + squared_norm(panel.origin, d) < 1e200
     for i in range(d):
         memset(lanes + (panel.n_vectors - 1) * panel.vector_step + i * panel.feature_step, 0,
                sizeof(vector))
@@ -134,23 +136,36 @@ cdef void pack_panel(
         pack_center(panel, lanes, i, i < n_centers)
 
 
+cdef inline void pack_values(
+    vector* out, intp at, const double* row, const double* origin, vdouble scales, vdouble* norms
+) noexcept nogil:
+    cdef vdouble values = ((<const vdouble*>row)[0] - (<const vdouble*>origin)[0]) * scales
+    norms[0] = norms[0] + values * values
+    if vector is vfloat:
+        store_narrowed(<float*>out + at, values)
+    else:
+        (<vdouble*>(<double*>out + at))[0] = values
+
+
 cdef inline double pack_row(
     const Panel* panel, vector* out, intp at, const double* row, intp d
 ) noexcept nogil:
     """Write a row in the panel's frame, and return its squared norm there."""
     cdef const double* origin = panel.origin
-    cdef double value, scale = panel.scale, norm = 0
-    cdef vdouble values, scales = splat_d(scale), norms = splat_d(0), others = splat_d(0)
-    cdef intp i
-    if d >= DOUBLE_LANES:
-        for i in range(d // DOUBLE_LANES):
-            values = ((<const vdouble*>row)[i] - (<const vdouble*>origin)[i]) * scales
-            norms, others = others, norms + values * values
-            if vector is vfloat:
-                store_narrowed(<float*>out + at + i * DOUBLE_LANES, values)
-            else:
-                (<vdouble*>(<double*>out + at))[i] = values
-        norm = sum_d(norms + others)
+    cdef double value, norm, scale = panel.scale
+    cdef vdouble scales = splat_d(scale)
+    cdef vdouble norms[4]
+    cdef intp i = 0, part
+    for part in range(4):
+        norms[part] = splat_d(0)
+    while i + 4 * DOUBLE_LANES <= d:
+        for part in range(4):
+            pack_values(out, at + i, row + i, origin + i, scales, &norms[part])
+            i += DOUBLE_LANES
+    while i + DOUBLE_LANES <= d:
+        pack_values(out, at + i, row + i, origin + i, scales, &norms[0])
+        i += DOUBLE_LANES
+    norm = sum_d((norms[0] + norms[1]) + (norms[2] + norms[3]))
     for i in range(whole_vectors(d), whole_vectors(d) + left_over(d)):
         value = (row[i] - origin[i]) * scale
         norm += value * value
@@ -160,7 +175,7 @@ cdef inline double pack_row(
 
 cdef inline void score_quad(
     const vector* lanes, const vector* rows, intp first, intp d,
-    vector* scores, intp n_vectors, intp width,
+    vector* scores, intp n_vectors, intp width, const double** ahead,
 ) noexcept nogil:
     """Four rows against `width` vectors. `width` is a constant, so the loops unroll."""
     cdef vector sums[QUAD * 3]
@@ -172,6 +187,7 @@ cdef inline void score_quad(
         for r in range(QUAD):
             sums[r * 3 + v] = lanes[v * (d + 1) + d]
     for feature in range(d):
+        prefetch(ahead[feature & (QUAD - 1)] + feature)
         for v in range(width):
             centers[v] = lanes[v * (d + 1) + feature]
         for r in range(QUAD):
@@ -184,22 +200,25 @@ cdef inline void score_quad(
 
 
 cdef void score_dense(
-    const Panel* panel, vector* scores, Tile* tile, const Row* rows, intp n
+    const Panel* panel, vector* scores, Tile* tile, const Row* rows, intp n, intp n_rows
 ) noexcept nogil:
+    cdef const double* ahead[TILE_ROWS]
     cdef const vector* lanes = <const vector*>panel.lanes
     cdef vector* packed = <vector*>tile.rows
     cdef intp r, width, d = panel.n_features, n_vectors = panel.n_vectors, left = n_vectors
+    for r in range(TILE_ROWS):
+        ahead[r] = rows[min(n + r, n_rows - 1)].values
     for r in range(n):
         tile.norms[r] = pack_row(panel, packed, r * d, rows[r].values, d)
     while left:
         width = 2 if left == 4 else min(left, 3)  # a lone vector would leave the FMA units idle
         for r in range(0, n, 4):
             if width == 3:
-                score_quad(lanes, packed, r, d, scores, n_vectors, 3)
+                score_quad(lanes, packed, r, d, scores, n_vectors, 3, ahead + r)
             elif width == 2:
-                score_quad(lanes, packed, r, d, scores, n_vectors, 2)
+                score_quad(lanes, packed, r, d, scores, n_vectors, 2, ahead + r)
             else:
-                score_quad(lanes, packed, r, d, scores, n_vectors, 1)
+                score_quad(lanes, packed, r, d, scores, n_vectors, 1, ahead + r)
         lanes += width * (d + 1)
         scores += width
         left -= width
@@ -217,14 +236,18 @@ cdef void score_sparse(const Panel* panel, vector* scores, const Row* row) noexc
             scores[v] = scores[v] + value * lanes[row.indices[i] * n_vectors + v]
 
 
-cdef void score_rows(
-    const Panel* panel, vector* scores, Tile* tile, const Row* rows, intp n
+cdef intp score_rows(
+    const Panel* panel, vector* scores, Tile* tile, const Row* rows, intp n_rows
 ) noexcept nogil:
-    """Score up to TILE_ROWS rows. `scores` is the tile's own, typed like the panel."""
-    cdef intp r
+    """Score a tile of the rows while the next is fetched, and return how many.
+
+    `scores` is the tile's own, typed like the panel.
+    """
+    cdef intp r, n = min(n_rows, TILE_ROWS)
     if panel.sparse:
         for r in range(n):
             score_sparse(panel, scores + r * panel.n_vectors, &rows[r])
             tile.norms[r] = squared_norm(rows[r].values, rows[r].n_values) * panel.scale ** 2
     else:
-        score_dense(panel, scores, tile, rows, n)
+        score_dense(panel, scores, tile, rows, n, n_rows)
+    return n

@@ -9,11 +9,13 @@ cdef enum:
     SWEEP_VALUES = 1 << 20
 
 cdef struct SweptLeaf:
+    Node* node
     Panel panel
     intp first  # where its entries' sums start, in each slab's
 
 cdef struct Sweep:
     Block* block
+    SweptLeaf* leaves
     intp n_rows
     intp n_slabs
     intp slab_rows
@@ -86,8 +88,8 @@ cdef void sweep_slab(void* job, intp slab, intp worker) noexcept nogil:
 cdef void take_sums(void* job, intp task, intp _worker) noexcept nogil:
     cdef Sweep* sweep = <Sweep*>job
     cdef const Tree* tree = sweep.block.tree
-    cdef Node* leaf = sweep.block.leaves[task]
-    cdef double* sums = sweep.sums + (<SweptLeaf*>leaf.work).first
+    cdef Node* leaf = sweep.leaves[task].node
+    cdef double* sums = sweep.sums + sweep.leaves[task].first
     cdef double* center
     cdef intp i, slab, slot, d = tree.n_features
     for slab in range(1, sweep.n_slabs):
@@ -107,18 +109,17 @@ cdef void take_sums(void* job, intp task, intp _worker) noexcept nogil:
         refresh_entry(tree, leaf.parent, leaf.slot)
 
 
-cdef int prepare_leaves(Block* block, Pool* pool) except -1 nogil:
-    cdef Tree* tree = block.tree
+cdef SweptLeaf* lay_out_leaves(const Tree* tree, Pool* pool) except NULL nogil:
     cdef SweptLeaf* swept = <SweptLeaf*>take(pool, tree.n_leaves, sizeof(SweptLeaf))
     cdef Node* leaf = tree.first_leaf
     cdef intp i, first = 0
     for i in range(tree.n_leaves):
         allocate_panel(&swept[i].panel, pool, leaf.count, tree.n_features, False, FLOAT_LANES)
         pack_node(&swept[i].panel, leaf)
-        swept[i].first, leaf.work, block.leaves[i] = first, &swept[i], leaf
+        swept[i].node, swept[i].first, leaf.work = leaf, first, &swept[i]
         first += leaf.count * (tree.n_features + 2)
         leaf = leaf.next
-    return 0
+    return swept
 
 
 cdef int sweep_rows(
@@ -137,7 +138,7 @@ cdef int sweep_rows(
     sweep.sums = take_doubles(pool, sweep.n_slabs * sweep.n_sums)
     sweep.refused, sweep.weights = take_doubles(pool, n_rows * d), take_doubles(pool, n_rows)
     prepare_routes(block, pool)
-    prepare_leaves(block, pool)
+    sweep.leaves = lay_out_leaves(tree, pool)
     run_tasks(crew, sweep_slab, &sweep, sweep.n_slabs, 100.0 * n_rows * (d + 12))
     raise_any_failure(block.source, block.stages, sweep.n_slabs)
     run_tasks(crew, take_sums, &sweep, tree.n_leaves, 16.0 * sweep.n_slabs * sweep.n_sums)
