@@ -106,14 +106,21 @@ cdef inline unsigned judge_race(
     return sound & at_most_f(limit + splat_f(FLOAT_UNDERFLOW), second - least)
 
 
+cdef inline void fetch_row(const Row* row, intp d) noexcept nogil:
+    cdef intp line
+    for line in range(ceil_div(d * sizeof(double), CACHE_LINE)):
+        prefetch(<const char*>row.values + line * CACHE_LINE)
+
+
 cdef inline uint64_t run_race(
-    const Panel* panel, const vfloat* rows, vfloat* winners, intp d, bint exact
+    const Panel* panel, const vfloat* rows, vfloat* winners, const Row* ahead, intp n_ahead,
+    intp d, bint exact,
 ) noexcept nogil:
-    """`judge_race` for two vectors of turned rows, after every heat."""
+    """`judge_race` for two vectors of turned rows. Meanwhile it fetches the rows ahead."""
     cdef vfloat first_center = splat_f(0)
     cdef Race races[2]
     cdef const float* lanes = <const float*>panel.lanes
-    cdef intp c, half
+    cdef intp c, half, fetched = 0
     cdef size_t first = 0, n_centers = panel.n_centers
     cdef uint64_t decided = 0
     for half in range(2):
@@ -122,24 +129,22 @@ cdef inline uint64_t run_race(
         for c in range(HEAT):
             races[half].scores[c] = splat_f(INFINITY)
     while first < n_centers:
+        if d > 4 and fetched < n_ahead:
+            fetch_row(ahead + fetched, ahead.n_values)
+            fetched += 1
         run_heat(
             lanes + first // FLOAT_LANES * FLOAT_LANES * d + first, first_center, rows, races,
             d, exact,
         )
         first, first_center = first + HEAT, first_center + splat_f(HEAT)
+    for c in range(fetched, n_ahead):
+        fetch_row(ahead + c, ahead.n_values if d > 4 else d)
     for half in range(2):
         decided |= <uint64_t>judge_race(
             &races[half], rows + half, &winners[half], d, exact
         ) << (half * FLOAT_LANES)
         winners[half] = min_f(winners[half], splat_f(n_centers - 1))  # NaN lets padding win
     return decided
-
-
-cdef inline void fetch_rows(const Row* rows, intp n, intp d) noexcept nogil:
-    cdef intp r, line
-    for r in range(n):
-        for line in range(ceil_div(d * sizeof(double), CACHE_LINE)):
-            prefetch(<const char*>rows[r].values + line * CACHE_LINE)
 
 
 cdef inline uint64_t race_rows(
@@ -159,9 +164,10 @@ cdef inline uint64_t race_rows(
         turn_rows(panel, rows + first, n - first, <float*>turned + first * d, d)
     for i in range(n_races):
         first = n + i * LANE_ROWS
-        if first + LANE_ROWS <= n_rows:
-            fetch_rows(rows + first, LANE_ROWS, d)
-        decided |= run_race(panel, turned + 2 * i * d, winners + 2 * i, d, exact) << (i * LANE_ROWS)
+        decided |= run_race(
+            panel, turned + 2 * i * d, winners + 2 * i, rows + min(first, n_rows),
+            clamp(n_rows - first, 0, LANE_ROWS), d, exact,
+        ) << (i * LANE_ROWS)
     for i in range(n):
         slot = rows[i].slot = <int32_t>(<float*>winners)[i]
         if exact:

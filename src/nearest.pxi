@@ -146,10 +146,8 @@ cdef void search_by_glimpse(
 ) noexcept nogil:
     """Guess from a few features, and search in full only where the guess cannot be proved."""
     cdef intp i, row, n_picked = 0, d = index.n_features
+    screen_rows(&index.glimpse, searcher.tile, rows, n)
     for i in range(n):
-        if i % LANE_ROWS == 0:
-            screen_rows(&index.glimpse, searcher.tile, rows + i, min(n - i, LANE_ROWS))
-        fetch_rows(rows + min(i + LANE_ROWS, n - 1), 1, d)
         gaps[i] = gap(rows[i].values, index.top.centers + rows[i].slot * d, d)
         searcher.picked[n_picked], searcher.picked_rows[n_picked] = rows[i], i
         n_picked += not gaps[i] < index.clear[rows[i].slot]

@@ -80,10 +80,44 @@ cdef void score_all(
     score_entries(tree, kind, node, probe, n, scores)
 
 
+cdef inline double gap_within(
+    const double* a, const double* b, intp d, intp done, double total, double limit
+) noexcept nogil:
+    """Finish a gap whose first features are summed, but give up once it is past `limit`."""
+    cdef intp n
+    while done < d and total <= limit:
+        n = done if 3 * done <= d else d - done
+        total += gap(a + done, b + done, n)
+        done += n
+    return total
+
+
+cdef intp closest_of_wide(
+    const Node* node, const double* center, intp d, double* scores
+) noexcept nogil:
+    """An eighth of the features suggests an entry, and shows that most others cannot beat it."""
+    cdef intp slot, head = ceil_div(d, 128) * 16
+    for slot in range(node.count):
+        scores[slot] = gap(center, node.centers + slot * d, head)
+    pad_scores(scores, node.count)
+    cdef intp guess = first_minimum(scores, node.count)
+    cdef double best = gap_within(
+        center, node.centers + guess * d, d, head, scores[guess], INFINITY
+    )
+    scores[guess] = best
+    for slot in range(node.count):
+        if slot != guess:
+            scores[slot] = gap_within(center, node.centers + slot * d, d, head, scores[slot], best)
+            best = min(best, scores[slot])
+    return first_minimum(scores, node.count)
+
+
 cdef intp closest_entry(
     const Tree* tree, const Node* node, Feature probe, double* scores
 ) noexcept nogil:
     """The first minimum wins."""
+    if tree.n_features >= 256 and tree.distance == EUCLIDEAN:
+        return closest_of_wide(node, probe.center, tree.n_features, scores)
     score_entries(tree, tree.distance, node, probe, node.count, scores)
     return first_minimum(scores, node.count)
 
