@@ -75,15 +75,12 @@ cdef void tally(
         if width == 0:
             continue
         sums = own.sums + row.slot * width
-        sums[0] += row.weight
-        sums[1] += row.weight * gaps[i]
-        if width == 2:
+        if width > 2 and row.indices == NULL:
+            add_offset(sums, row, scan.centers + row.slot * d, gaps[i], d)
             continue
-        if row.indices == NULL:
-            add_difference(sums + 2, row.weight, row.values, scan.centers + row.slot * d, d)
-        else:  # the centre is taken off at the end
-            for j in range(row.n_values):
-                sums[2 + row.indices[j]] += row.weight * row.values[j]
+        add_offset(sums, row, NULL, gaps[i], 0)
+        for j in range(row.n_values if width > 2 else 0):  # the centre is taken off at the end
+            sums[2 + row.indices[j]] += row.weight * row.values[j]
     slab[0] = own
 
 

@@ -1,8 +1,9 @@
 """Binary input files, each read a batch at a time."""
 
+import mmap
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -79,6 +80,8 @@ class ArrayFile(InputFile):
             array = np.lib.format.open_memmap(path, mode="r")
         except ValueError as error:
             raise ValueError(f"{path} is not a whole .npy file of numbers: {error}") from error
+        with suppress(AttributeError, OSError):  # Linux then reads the file in far longer runs
+            array.base.madvise(mmap.MADV_HUGEPAGE)  # type: ignore[union-attr]
         self.array = as_numbers(array[:, None] if array.ndim == 1 else array, str(path))
         if self.array.ndim != 2 or not self.array.shape[1]:
             raise ValueError(f"{path} must hold rows and columns, but its shape is {array.shape}")

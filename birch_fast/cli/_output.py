@@ -2,9 +2,8 @@
 
 import gzip
 import os
-import sys
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from .._storage import check_writable, replacing
 from ._columns import free_name
 from ._dataset import Dataset, Part
 
-Write = Callable[[Part, Indices], object]
+Write = Callable[[Part, Indices], Any]
 
 TEXT_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz")
 
@@ -60,23 +59,27 @@ def open_output(output: str | None, dataset: Dataset) -> Iterator[Write]:
             writer = _parquet(path, dataset)
         else:
             writer = _text(path, dataset, output.lower())
-        with writer as write, _in_background(write) as hand_over:
+        with writer as write, _in_background(write, path) as hand_over:
             yield hand_over
 
 
 @contextmanager
-def _in_background(write: Write) -> Iterator[Write]:
-    """Write each batch while the next is read and labelled."""
-    with ThreadPoolExecutor(1) as thread:
-        pending: Future[object] = thread.submit(object)
+def _in_background(write: Write, path: Path) -> Iterator[Write]:
+    """Write each batch while the next is labelled, and keep the disk busy for a short last sync."""
+    with open(path, "rb+") as file, ThreadPoolExecutor(2) as threads:
+        writing = syncing = threads.submit(lambda: None)
 
         def hand_over(part: Part, labels: Indices) -> None:
-            nonlocal pending
-            pending.result()
-            pending = thread.submit(write, part, labels)
+            nonlocal writing, syncing
+            writing.result()
+            writing = threads.submit(write, part, labels)
+            if syncing.done():
+                syncing.result()
+                syncing = threads.submit(os.fsync, file.fileno())
 
         yield hand_over
-        pending.result()
+        writing.result()
+        syncing.result()
 
 
 def _for_every_row(part: Part, labels: Indices) -> Indices:
@@ -96,10 +99,7 @@ def _label_vector(path: Path) -> Iterator[Write]:
         start = file.tell()
 
         def write(part: Part, labels: Indices) -> None:
-            at = file.tell()
             file.write(np.asarray(_for_every_row(part, labels), "<i8").data)
-            if sys.platform == "linux":  # sets the disk to work now, not at the final sync
-                os.posix_fadvise(file.fileno(), at, 0, os.POSIX_FADV_DONTNEED)
 
         yield write
         header["shape"] = ((file.tell() - start) // 8,)
