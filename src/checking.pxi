@@ -19,19 +19,18 @@ cdef inline intp chunk_rows(const Source* source) noexcept nogil:
 cdef bint read_on_trust(
     const Source* source, intp position, intp n, Row* rows, Stage* stage
 ) noexcept nogil:
-    """`read_rows`, but rows that are read in place are not checked, nor even touched.
+    """`read_rows`, but without a pass of its own to check the values, where that can wait.
 
-    A search fetches them while it computes, and mostly proves them good. If it does not, the
-    caller owes them `check_trusted`.
+    A search mostly proves them good. If it does not, the caller owes them `check_trusted`.
     """
     cdef Source trusted = source[0]
-    trusted.checked |= needs_no_stage(source)
+    trusted.checked |= not (source.sparse or source.normalize)
     return read_rows(&trusted, position, n, rows, stage)
 
 
 cdef bint check_trusted(const Source* source, const Row* rows, intp n, Stage* stage) noexcept nogil:
     cdef intp i
-    for i in range(n if needs_no_stage(source) and not source.checked else 0):
+    for i in range(0 if source.checked else n):
         if not all_good(rows[i].values, rows[i].n_values):
             stage.outcome = BAD_VALUE
     return stage.outcome == READ

@@ -44,7 +44,7 @@ cdef enum Outcome:
 
 # Where one reader keeps converted rows. Zero it to start. It grows as needed.
 cdef struct Stage:
-    double* values
+    double* room     # the values start at its first cache line
     int32_t* indices
     intp capacity
     int32_t* places  # sparse rows: where each feature last stood in its row
@@ -52,7 +52,7 @@ cdef struct Stage:
 
 
 cdef void free_stage(Stage* stage) noexcept nogil:
-    free(stage.values)
+    free(stage.room)
     free(stage.indices)
     free(stage.places)
 
@@ -61,11 +61,11 @@ cdef bint make_room(Stage* stage, const Source* source, intp n_values) noexcept 
     if n_values >= stage.capacity:
         free_stage(stage)
         stage.capacity = n_values + 1
-        stage.values = <double*>malloc(stage.capacity * sizeof(double))
+        stage.room = <double*>malloc(stage.capacity * sizeof(double) + CACHE_LINE)
         if source.sparse:
             stage.indices = <int32_t*>malloc(stage.capacity * sizeof(int32_t))
             stage.places = <int32_t*>calloc(source.n_features, sizeof(int32_t))
-    if stage.values == NULL or (source.sparse and (stage.indices == NULL or stage.places == NULL)):
+    if stage.room == NULL or (source.sparse and (stage.indices == NULL or stage.places == NULL)):
         stage.outcome = NO_MEMORY
     return stage.outcome == READ
 
@@ -121,21 +121,27 @@ cdef void convert_columns(const Source* source, intp first, intp n, double* out)
     """Turn columns into rows, a few at a time, so that both sides move by whole cache lines."""
     cdef double widened[PIECE_COLUMNS * PIECE_ROWS]
     cdef const double* lines[PIECE_COLUMNS]
+    cdef const char* ahead[PIECE_COLUMNS]
     cdef const Strip* columns = source.columns
     cdef const Strip* later
-    cdef intp i, c, row, offset, start = 0, d = source.n_features
+    cdef intp c, row, down, across, start = 0, d = source.n_features
     while start + PIECE_COLUMNS <= d:
+        later = columns + min(start + PIECE_COLUMNS, d - PIECE_COLUMNS)
         for c in range(PIECE_COLUMNS):
             lines[c] = as_doubles(columns[start + c], first, n, widened + c * PIECE_ROWS)
-        later = columns + min(start + PIECE_COLUMNS, d - PIECE_COLUMNS)
-        for i in range(n // SQUARE_SIDE):
-            row = i * SQUARE_SIDE
-            for c in range(i % 2 * PIECE_COLUMNS // 2, (i % 2 + 1) * PIECE_COLUMNS // 2):
-                prefetch(later[c].data + (first + row) * later[c].step)
-            for c in range(PIECE_COLUMNS // SQUARE_SIDE):
-                offset = c * SQUARE_SIDE
-                transpose(out + row * d + start + offset, d, lines + offset, row)
-        for row in range(n - n % SQUARE_SIDE, n):
+            ahead[c] = later[c].data + first * later[c].step
+        row = 0
+        while row + PIECE_COLUMNS <= n:
+            for c in range(PIECE_COLUMNS):
+                prefetch(ahead[c] + row * later.step)
+            for down in range(PIECE_COLUMNS // SQUARE_SIDE):
+                for across in range(PIECE_COLUMNS // SQUARE_SIDE):
+                    c = across * SQUARE_SIDE
+                    transpose(out + row * d + start + c, d, lines + c, row)
+                row += SQUARE_SIDE
+        for c in range(PIECE_COLUMNS):
+            prefetch(ahead[c] + (n - 1) * later.step)
+        for row in range(n - n % PIECE_COLUMNS, n):
             for c in range(PIECE_COLUMNS):
                 out[row * d + start + c] = lines[c][row]
         start += PIECE_COLUMNS
@@ -203,7 +209,7 @@ cdef void read_dense(
         length = n - done
         first = locate(source, position + done, &length)
         if staged:
-            values = stage.values + done * d
+            values = <double*>next_cache_line(stage.room) + done * d
             convert_rows(source, first, length, values)
         else:
             values = <double*>source.values.data + first * d
@@ -236,7 +242,7 @@ cdef void read_sparse(
         used += read_index(source.starts, row + 1) - read_index(source.starts, row)
     if not make_room(stage, source, used):
         return
-    values, indices = stage.values, stage.indices
+    values, indices = <double*>next_cache_line(stage.room), stage.indices
     for i in range(n):
         row = locate(source, position + i, &one)
         start = read_index(source.starts, row)
