@@ -131,8 +131,8 @@ class Batches:
 
 
 def fit(data: Whole | Batches, parameters: Parameters) -> Clustering:
-    if data.in_stream and parameters.order == "canonical":
-        raise ValueError("order='canonical' contradicts batches: it needs all rows at once")
+    if data.in_stream:
+        parameters.require_streamable("batches")
     with start_team(parameters.n_jobs) as team:
         model, rows = _build(data, parameters, team)
         labels = None

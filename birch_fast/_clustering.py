@@ -223,8 +223,7 @@ class Clustering:
         return self._latest
 
     def _update(self, table: Table, parameters: Parameters) -> None:
-        if parameters.order == "canonical":
-            raise ValueError("order='canonical' contradicts partial_fit: it needs all rows at once")
+        parameters.require_streamable("partial_fit")
         self._check_change(parameters)
         self._check_names(table)
         rows = self.tree._rows_to_insert(table)

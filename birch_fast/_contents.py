@@ -5,6 +5,7 @@ from functools import cached_property
 from ._feature import Features, read_only
 from ._input import Floats
 from ._nodes import Snapshot
+from ._partition import Labeller
 from ._simd import core
 
 
@@ -22,8 +23,11 @@ class Contents:
         return self.version == self._tree.version
 
     @cached_property
-    def searchable(self) -> core.Centers:
-        return core.Centers(self.features.centers)
+    def labeller(self) -> Labeller:
+        """It gives each row its nearest subcluster."""
+        if not len(self.features.weights):
+            raise ValueError("the tree is empty")
+        return Labeller(self.features.centers)
 
     @cached_property
     def snapshot(self) -> Snapshot:

@@ -3,7 +3,7 @@
 The values themselves are checked by the compiled reader, as it reads them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -52,7 +52,7 @@ def read_table(X: Matrix, sample_weight: ArrayLike | None = None, one_row: bool 
     elif hasattr(X, "iloc") and X.ndim == 2:
         if hasattr(X, "__dask_graph__"):
             raise TypeError("X is a Dask DataFrame: use birch_fast.dask.Birch, or compute it first")
-        table = _read_frame(list(X.items()), X.shape)
+        table = _read_pandas(X)
     else:
         table = _read_array(X, one_row)
     if sample_weight is not None:
@@ -157,13 +157,26 @@ def _read_frame(columns: list[tuple[Any, Any]], shape: tuple[int, int]) -> Table
     for (name, _), array in zip(columns, arrays, strict=True):
         if array.ndim != 1:
             raise ValueError(f"X has several values to a cell in column {name!r}")
-    names = [name for name, _ in columns]
     return Table(
         arrays,
         *shape,
-        names=names if all(isinstance(name, str) for name in names) else None,
+        names=_as_names([name for name, _ in columns]),
         is_float32=all(array.dtype == np.float32 for array in arrays),
     )
+
+
+def _read_pandas(X: Matrix) -> Table:
+    """As one array where that is a view, since pandas is slow to hand out many columns."""
+    _check_shape(X.shape)
+    head = X.iloc[:1]
+    values = head.to_numpy()
+    if values.dtype.kind in "fiub" and np.may_share_memory(values, head.iloc[:, 0].to_numpy()):
+        return replace(_read_array(X.to_numpy(), False), names=_as_names(list(X.columns)))
+    return _read_frame(list(X.items()), X.shape)
+
+
+def _as_names(labels: list[Any]) -> list[str] | None:
+    return labels if all(isinstance(label, str) for label in labels) else None
 
 
 def _read_sparse(X: Matrix) -> Table:

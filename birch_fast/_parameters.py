@@ -69,6 +69,10 @@ class Parameters:
     def with_scale(self, divisors: Any) -> "Parameters":
         return replace(self, feature_scale=_scale("feature_scale", divisors))
 
+    def require_streamable(self, stream: str) -> None:
+        if self.order == "canonical":
+            raise ValueError(f"order='canonical' contradicts {stream}: it needs all rows at once")
+
     def require_same_tree(self, changed: "Parameters") -> None:
         for name in TREE_PARAMETERS:
             old, new = getattr(self, name), getattr(changed, name)

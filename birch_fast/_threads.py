@@ -8,6 +8,12 @@ from ._simd import core
 
 Progress = bool | Callable[[str, int, int | None], object]
 
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=lambda: core.end_resting_team(False),
+        after_in_child=lambda: core.end_resting_team(True),
+    )
+
 
 def count_threads(n_jobs: int | None) -> int:
     """None is every core allowed. As in scikit-learn, -1 is all of them and -2 all but one."""
@@ -22,7 +28,7 @@ def count_threads(n_jobs: int | None) -> int:
 
 
 def start_team(n_jobs: int | None) -> core.Team:
-    return core.Team(count_threads(n_jobs))
+    return core.hire_team(count_threads(n_jobs))
 
 
 @contextmanager

@@ -146,9 +146,10 @@ class CFTree:
 
     def nearest(self, X: Matrix) -> tuple[Indices, Floats]:
         """Each row's exact nearest subcluster, and the Euclidean distance to its centre."""
-        table = read_table(X, one_row=True)
-        gaps = np.empty(table.n_rows)
-        return self._nearest(table, gaps), np.sqrt(gaps, out=gaps)
+        rows = self._rows(read_table(X, one_row=True))
+        with start_team(self._parameters.n_jobs) as team:
+            indices, gaps = self._contents.labeller.nearest(rows, team)
+        return indices, np.sqrt(gaps, out=gaps)
 
     def check(self) -> None:
         """Raise AssertionError if an invariant of the tree is broken."""
@@ -263,14 +264,6 @@ class CFTree:
     def _rows(self, table: Table) -> core.Rows:
         self._check_width(table.n_features, "X")
         return table.rows(self._divisors, self._parameters.normalize)
-
-    def _nearest(self, table: Table, gaps: Floats | None = None) -> Indices:
-        rows, contents, indices = self._rows(table), self._contents, np.empty(table.n_rows, np.intp)
-        if not len(contents.features.weights):
-            raise ValueError("the tree is empty")
-        with start_team(self._parameters.n_jobs) as team:
-            contents.searchable.scan(rows, team, labels=indices, gaps=gaps)
-        return indices
 
     def _rows_to_insert(self, table: Table) -> core.Rows:
         rows = self._rows(table)

@@ -92,7 +92,7 @@ class Birch(BirchBase):
         """The label of each row's nearest subcluster."""
         table = self._read_like_fitted(X)
         table.require_rows()
-        return self.subcluster_labels_[self._tree._nearest(table)]
+        return self.subcluster_labels_[_nearest_subclusters(self._tree, table)]
 
     def transform(self, X: Matrix) -> NDArray[np.floating]:
         """The distance from each row to each subcluster."""
@@ -157,7 +157,7 @@ class Birch(BirchBase):
         return parameters
 
     def _finish(self, tree: CFTree, table: Table, labels: NDArray[np.integer] | None) -> None:
-        nearest = tree._nearest(table) if self.compute_labels else None
+        nearest = _nearest_subclusters(tree, table) if self.compute_labels else None
         for name in ("subcluster_centers_", "subcluster_labels_", "labels_", "_nearest", "_views"):
             self.__dict__.pop(name, None)
         self._tree = tree
@@ -186,6 +186,11 @@ class Birch(BirchBase):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_views"}
+
+
+def _nearest_subclusters(tree: CFTree, table: Table) -> Indices:
+    with start_team(None) as team:
+        return tree._contents.labeller.label(tree._rows(table), team)
 
 
 def _ward_labels(tree: CFTree, count: int | None) -> Indices:

@@ -92,8 +92,7 @@ class Birch(_estimator.Birch):
         if not dask.is_dask_collection(X):
             super()._fit(X, sample_weight, parameters).__dict__.pop("_lazy_labels", None)
             return self
-        if parameters.order == "canonical":
-            raise ValueError("order='canonical' contradicts Dask: it needs all rows at once")
+        parameters.require_streamable("Dask")
         stand_in = _stand_in(X)
         features, shape = self._features_of(stand_in), read_table(stand_in)
         pieces = _pieces(X, sample_weight)

@@ -5,9 +5,10 @@ cdef enum DataType:
     INT8, INT16, INT32, INT64, UINT8, UINT16, UINT32, UINT64
 
 cdef dict DATA_TYPES = {
-    "f8": FLOAT64, "f4": FLOAT32, "f2": FLOAT16, "f12": LONG_DOUBLE, "f16": LONG_DOUBLE,
-    "i1": INT8, "i2": INT16, "i4": INT32, "i8": INT64,
-    "u1": UINT8, "u2": UINT16, "u4": UINT32, "u8": UINT64, "b1": UINT8,
+    ("f", 8): FLOAT64, ("f", 4): FLOAT32, ("f", 2): FLOAT16,
+    ("f", 12): LONG_DOUBLE, ("f", 16): LONG_DOUBLE, ("b", 1): UINT8,
+    ("i", 1): INT8, ("i", 2): INT16, ("i", 4): INT32, ("i", 8): INT64,
+    ("u", 1): UINT8, ("u", 2): UINT16, ("u", 4): UINT32, ("u", 8): UINT64,
 }
 
 # Values at a fixed distance from one another.
@@ -36,10 +37,13 @@ ctypedef fused stored:
 
 cdef Strip strip_of(array) except *:
     """The first axis of an array, which the caller keeps alive."""
+    cdef Py_buffer view
+    PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
+    PyBuffer_Release(&view)
     dtype = array.dtype
     return Strip(
-        <const char*><uintptr_t>array.__array_interface__["data"][0], array.strides[0],
-        DATA_TYPES[dtype.str[1:]], dtype.itemsize, not dtype.isnative,
+        <const char*>view.buf, array.strides[0], DATA_TYPES[dtype.kind, view.itemsize],
+        view.itemsize, not dtype.isnative,
     )
 
 

@@ -1,4 +1,4 @@
-# Threads that last for one call, so that none is alive across a fork.
+# The threads of a call. They wait a moment for another call, and end before any fork.
 # Tasks never depend on the number of threads, and so neither do results.
 
 cdef extern from "pythread.h" nogil:
@@ -6,6 +6,7 @@ cdef extern from "pythread.h" nogil:
     PyThread_type_lock PyThread_allocate_lock()
     void PyThread_free_lock(PyThread_type_lock)
     int PyThread_acquire_lock(PyThread_type_lock, int wait)
+    int PyThread_acquire_lock_timed(PyThread_type_lock, long long microseconds, int interruptible)
     void PyThread_release_lock(PyThread_type_lock)
     unsigned long PyThread_start_new_thread(void (*)(void*) noexcept nogil, void*)
     unsigned long PyThread_get_thread_ident()
@@ -20,11 +21,17 @@ cdef extern from "<time.h>" nogil:
 cdef enum:
     MAX_THREADS = 256
     SPINS = 4000             # tries before a waiting thread sleeps: some 0.2 ms
+    LINGER = 20000           # microseconds that threads wait for the next call
     WORK_TO_SHARE = 600000   # multiply-adds below which waking a thread is a loss
 
 cdef double SECONDS_BETWEEN_CHECKPOINTS = 0.05
 
 ctypedef void (*Task)(void* job, intp task, intp worker) noexcept nogil
+
+cdef enum Rest:
+    AT_WORK
+    RESTING  # between two calls
+    EXPIRED  # a helper has waited too long, and is gone
 
 cdef struct Helper:
     Crew* crew
@@ -36,7 +43,8 @@ cdef struct Crew:
     intp size                 # threads allowed, the caller's included
     intp n_helpers            # threads started so far
     Helper helpers[MAX_THREADS]
-    PyThread_type_lock claim  # guards next_task
+    PyThread_type_lock claim  # guards next_task and rest
+    Rest rest
     Task task                 # NULL tells the helpers to end
     void* job
     intp n_tasks
@@ -52,13 +60,28 @@ cdef double seconds_now() noexcept nogil:
     return now.tv_sec + 1e-9 * now.tv_nsec
 
 
-cdef void acquire_eagerly(PyThread_type_lock lock) noexcept nogil:
+cdef bint acquire_soon(PyThread_type_lock lock) noexcept nogil:
     cdef int _spin
     for _spin in range(SPINS):
         if PyThread_acquire_lock(lock, 0):
-            return
+            return True
         relax()
-    PyThread_acquire_lock(lock, 1)
+    return False
+
+
+cdef void acquire_eagerly(PyThread_type_lock lock) noexcept nogil:
+    if not acquire_soon(lock):
+        PyThread_acquire_lock(lock, 1)
+
+
+cdef Rest end_rest(Crew* crew, Rest outcome) noexcept nogil:
+    """A new call and a tired helper may both try. Returns the outcome that stands."""
+    acquire_eagerly(crew.claim)
+    if crew.rest == RESTING:
+        crew.rest = outcome
+    outcome = crew.rest
+    PyThread_release_lock(crew.claim)
+    return outcome
 
 
 cdef void work_off_tasks(Crew* crew, intp worker) noexcept nogil:
@@ -73,12 +96,19 @@ cdef void work_off_tasks(Crew* crew, intp worker) noexcept nogil:
         crew.task(crew.job, task, worker)
 
 
+cdef bint await_start(Helper* helper) noexcept nogil:
+    if not acquire_soon(helper.start):
+        while not PyThread_acquire_lock_timed(helper.start, LINGER, 0):
+            if end_rest(helper.crew, EXPIRED) == EXPIRED:
+                return False
+    return True
+
+
 cdef void serve(void* argument) noexcept nogil:
     cdef Helper* helper = <Helper*>argument
     cdef bint wanted = True
     while wanted:
-        acquire_eagerly(helper.start)
-        wanted = helper.crew.task != NULL
+        wanted = await_start(helper) and helper.crew.task != NULL
         if wanted:
             work_off_tasks(helper.crew, helper.worker)
         PyThread_release_lock(helper.done)
@@ -181,9 +211,38 @@ cdef class Team:
         return self
 
     def __exit__(self, *_):
-        dismiss(&self.crew)
+        global resting_team
+        if self.crew.n_helpers:
+            acquire_eagerly(self.crew.claim)
+            self.crew.rest = RESTING
+            PyThread_release_lock(self.crew.claim)
+            resting_team = self
 
     cpdef report(self):
         n_rows, self.crew.rows_done = self.crew.rows_done, 0
         if n_rows and self.on_rows is not None:
             self.on_rows(n_rows)
+
+
+cdef Team resting_team = None
+
+
+def hire_team(intp n_threads):
+    """The last call's team if it still waits: a new thread starts too late for a short call."""
+    global resting_team
+    cdef Team team = resting_team
+    if team is None or team.crew.size != n_threads:
+        return Team(n_threads)
+    resting_team = None
+    if end_rest(&team.crew, AT_WORK) == EXPIRED:
+        return Team(n_threads)
+    team.crew.rows_done = 0
+    return team
+
+
+def end_resting_team(bint in_child):
+    """Around a fork. A child has none of the threads, and must not wait for them."""
+    global resting_team
+    if in_child and resting_team is not None:
+        resting_team.crew.n_helpers = 0
+    resting_team = None
