@@ -53,6 +53,7 @@ cdef int insert_block(Block* block, intp position, intp n_rows, Crew* crew) exce
     finally:
         drain(&pool)
     raise_any_failure(block.source, block.stages, n_chunks)
+    tree.version += 1
     cdef intp n_shares = share_out_rows(block, n_chunks)
     tree.n_entries -= count_entries(block.shares, n_shares)
     run_tasks(crew, fill_leaf, block, n_shares, work)

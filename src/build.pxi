@@ -34,6 +34,7 @@ cdef intp insert_some(
         n = min(clamp(2 ** 20 // tree.n_features, 1, 64), n_left)
         if not read_rows(source, position, n, rows, &block.stages[0]):
             raise_failure(source, block.stages[0].outcome)
+        tree.version += 1
         for i in range(n):
             insert_row(tree, &rows[i], crew)
     tree.n_rows += n
@@ -60,7 +61,6 @@ cdef int insert_source(Tree* tree, const Source* source, bint may_sweep, Crew* c
     cdef intp position = 0
     memset(&block, 0, sizeof(Block))
     block.tree, block.source = tree, source
-    tree.version += source.n_rows > 0
     if source.sparse and not tree.keeps_norms:
         keep_norms(tree, tree.root)
     try:

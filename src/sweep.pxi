@@ -141,6 +141,7 @@ cdef int sweep_rows(
     sweep.leaves = lay_out_leaves(tree, pool)
     run_tasks(crew, sweep_slab, &sweep, sweep.n_slabs, 100.0 * n_rows * (d + 12))
     raise_any_failure(block.source, block.stages, sweep.n_slabs)
+    tree.version += 1
     run_tasks(crew, take_sums, &sweep, tree.n_leaves, 16.0 * sweep.n_slabs * sweep.n_sums)
     refresh_upper_levels(tree, tree.root, tree.height)
     for slab in range(sweep.n_slabs):

@@ -59,7 +59,8 @@ cdef int insert_checked(Tree* tree, Source* source, Crew* crew) except -1 nogil:
     cdef Tree before = tree[0]
     cdef bint inserted = False
     if tree.n_rows or tree.n_entries or tree.outliers != NULL:
-        check_values(source, crew)
+        if next_block_rows(tree, source, source.n_rows) < source.n_rows:
+            check_values(source, crew)  # a block checks its own rows before it changes anything
         return insert_source(tree, source, True, crew)
     # An empty tree is easy to put back, which saves a pass over the rows.
     try:
