@@ -78,10 +78,10 @@ class Whole:
     def tables(self) -> Iterator[Table]:
         yield self._table
 
-    def rows_of(self, table: Table, tree: CFTree) -> core.Rows:
+    def rows_of(self, table: Table, tree: CFTree, team: core.Team) -> core.Rows:
         """The same on every scan, so that the values are checked and ordered only once."""
         if self._rows is None:
-            self._rows = tree._rows_to_insert(table)
+            self._rows = tree._rows_to_insert(table, team)
         return self._rows
 
 
@@ -126,8 +126,8 @@ class Batches:
             raise ValueError("there are no rows to cluster")
         self.n_rows = n_rows
 
-    def rows_of(self, table: Table, tree: CFTree) -> core.Rows:
-        return tree._rows_to_insert(table)
+    def rows_of(self, table: Table, tree: CFTree, team: core.Team) -> core.Rows:
+        return tree._rows_to_insert(table, team)
 
 
 def fit(data: Whole | Batches, parameters: Parameters) -> Clustering:
@@ -180,7 +180,7 @@ def _build(
             if model is None:
                 tree = CFTree._for(table.n_features, tree_parameters)
                 model = Clustering(tree, parameters, table.names)
-            rows = data.rows_of(table, tree)
+            rows = data.rows_of(table, tree, team)
             tree._insert(rows, team, data.in_stream)
     assert model is not None
     return model, rows
@@ -196,13 +196,13 @@ def _tallies(
 ) -> Iterator[Tally]:
     for table in data.tables():
         own = None if labels is None else labels[table.first_row :][: table.n_rows]
-        yield labeller.scan(data.rows_of(table, tree), team, detail, own)
+        yield labeller.scan(data.rows_of(table, tree, team), team, detail, own)
 
 
 def _measure(table: Table, parameters: Parameters, team: core.Team) -> Moments:
     rows = table.rows()
     if parameters.order == "canonical":
-        rows.use_canonical_order()
+        rows.use_canonical_order(team)
     return rows.moments(team)
 
 

@@ -226,13 +226,12 @@ class Clustering:
         parameters.require_streamable("partial_fit")
         self._check_change(parameters)
         self._check_names(table)
-        rows = self.tree._rows_to_insert(table)
         with (
             start_team(parameters.n_jobs) as team,
-            phase(team, parameters.progress, "building the tree", len(rows)),
+            phase(team, parameters.progress, "building the tree", table.n_rows),
         ):
-            self.tree._insert(rows, team, in_stream=True)
-        if len(rows):  # else the present result, and its parameters, still stand
+            self.tree._insert(self.tree._rows_to_insert(table, team), team, in_stream=True)
+        if table.n_rows:  # else the present result, and its parameters, still stand
             self._parameters = parameters
 
     def _recluster(

@@ -87,9 +87,9 @@ class CFTree:
         """Insert one row or many. If any is refused, none is inserted."""
         if sample_weight is None and self._takes_plain_rows and self._core.insert_plain_row(X):
             return self
-        rows = self._rows_to_insert(read_table(X, sample_weight, one_row=True))
+        table = read_table(X, sample_weight, one_row=True)
         with start_team(self._parameters.n_jobs) as team:
-            self._insert(rows, team, in_stream=False)
+            self._insert(self._rows_to_insert(table, team), team, in_stream=False)
         return self
 
     def insert_features(self, centers: Matrix, weights: ArrayLike, sse: ArrayLike) -> "CFTree":
@@ -265,11 +265,11 @@ class CFTree:
         self._check_width(table.n_features, "X")
         return table.rows(self._divisors, self._parameters.normalize)
 
-    def _rows_to_insert(self, table: Table) -> core.Rows:
+    def _rows_to_insert(self, table: Table, team: core.Team) -> core.Rows:
         rows = self._rows(table)
         self._check_counts(table.weights)
         if self._parameters.order == "canonical":
-            rows.use_canonical_order()
+            rows.use_canonical_order(team)
         return rows
 
     def _insert(self, rows: core.Rows, team: core.Team, in_stream: bool) -> None:

@@ -18,28 +18,19 @@ cdef uint64_t hash_row(const Row* row) noexcept nogil:
     return scramble(total)
 
 
-cdef int hash_rows(const Source* source, uint64_t* hashes) except -1 nogil:
-    cdef Stage stage = Stage(NULL, NULL, 0, NULL, READ)
-    cdef Row rows[CHUNK_ROWS]
-    cdef intp i, n, position = 0
-    while position < source.n_rows:
-        n = min(chunk_rows(source), source.n_rows - position)
-        if not read_rows(source, position, n, rows, &stage):
-            break
-        for i in range(n):
-            hashes[position + i] = hash_row(&rows[i])
-        position += n
-    free_stage(&stage)
-    return raise_any_failure(source, &stage, 1)
+cdef void hash_rows(void* hashes, intp position, const Row* rows, intp n) noexcept nogil:
+    cdef intp i
+    for i in range(n):
+        (<uint64_t*>hashes)[position + i] = hash_row(&rows[i])
 
 
-cdef order_by_hash(const Source* source):
+cdef order_by_hash(Source* source, Crew* crew):
     """Sorting words made of a hash's top bits and the row's index is far quicker than argsort."""
     cdef intp i, start = 0, n = source.n_rows
     cdef uint64_t[::1] hashes = np.empty(n, np.uint64), words = np.empty(n, np.uint64)
     cdef uint64_t index_bits = (1 << (<object>n).bit_length()) - 1
     with nogil:
-        hash_rows(source, &hashes[0])
+        visit_rows(source, hash_rows, &hashes[0], crew)
         for i in range(n):
             words[i] = hashes[i] & ~index_bits | i
     words.base.sort()

@@ -3,8 +3,12 @@
 cdef enum:
     CHUNK_ROWS = 256  # rows that a simple pass reads at a time, at most
 
-cdef struct Check:
+ctypedef void (*Visitor)(void* state, intp position, const Row* rows, intp n) noexcept nogil
+
+cdef struct Pass:
     const Source* source
+    Visitor visitor  # or NULL
+    void* state
     intp task_rows
     Stage stages[MAX_THREADS]
 
@@ -85,34 +89,42 @@ cdef void free_stages(Stage* stages, intp n_stages) noexcept nogil:
         free_stage(&stages[i])
 
 
-cdef void check_task(void* job, intp task, intp worker) noexcept nogil:
-    cdef Check* check = <Check*>job
+cdef void visit_task(void* argument, intp task, intp worker) noexcept nogil:
+    cdef Pass* job = <Pass*>argument
     cdef Row rows[CHUNK_ROWS]
-    cdef intp n, position = task * check.task_rows
-    cdef intp end = min(position + check.task_rows, check.source.n_rows)
+    cdef intp n, position = task * job.task_rows
+    cdef intp end = min(position + job.task_rows, job.source.n_rows)
     while position < end:
-        n = min(chunk_rows(check.source), end - position)
-        if not read_rows(check.source, position, n, rows, &check.stages[worker]):
+        n = min(chunk_rows(job.source), end - position)
+        if not read_rows(job.source, position, n, rows, &job.stages[worker]):
             return
+        if job.visitor != NULL:
+            job.visitor(job.state, position, rows, n)
         position += n
+
+
+cdef int visit_rows(const Source* source, Visitor visitor, void* state, Crew* crew) except -1 nogil:
+    """Read every row, on every thread."""
+    cdef Pass job
+    job.source, job.visitor, job.state = source, visitor, state
+    job.task_rows = 16 * chunk_rows(source)
+    memset(job.stages, 0, crew.size * sizeof(Stage))
+    try:
+        run_tasks(
+            crew, visit_task, &job, ceil_div(source.n_rows, job.task_rows),
+            4.0 * source.n_rows * source.n_features,
+        )
+        raise_any_failure(source, job.stages, crew.size)
+    finally:
+        free_stages(job.stages, crew.size)
+    return 0
 
 
 cdef int check_values(Source* source, Crew* crew) except -1 nogil:
     """Refuse bad input before any of it is used."""
-    cdef Source part = source[0]
-    cdef Check check
-    if source.checked:
-        return 0
-    part.order, part.run_length, part.normalize = NULL, 0, False
-    check.source, check.task_rows = &part, 16 * chunk_rows(source)
-    memset(check.stages, 0, crew.size * sizeof(Stage))
-    try:
-        run_tasks(
-            crew, check_task, &check, ceil_div(source.n_rows, check.task_rows),
-            4.0 * source.n_rows * source.n_features,
-        )
-        raise_any_failure(source, check.stages, crew.size)
-    finally:
-        free_stages(check.stages, crew.size)
-    source.checked = True
+    cdef Source plain = source[0]
+    if not source.checked:
+        plain.order, plain.run_length, plain.normalize = NULL, 0, False
+        visit_rows(&plain, NULL, NULL, crew)
+        source.checked = True
     return 0

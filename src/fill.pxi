@@ -43,16 +43,12 @@ cdef bint fill_dense_leaf(
 ) noexcept nogil:
     """True if some rows were refused."""
     cdef Tree* tree = block.tree
-    cdef bint refused, has_refused = False, in_doubt = False
+    cdef bint refused, has_refused = False, trusts_screen = block.screens
     cdef intp n, d = tree.n_features
     if block.screens:
         pack_node(&router.panel, leaf)
     while n_rows > 0:  # a few at a time, which are still in the cache when absorbed
-        if block.screens:
-            n = screen_batch(&router.panel, router.tile, rows, n_rows, &in_doubt)
-        else:
-            n = min(n_rows, TILE_ROWS)
-            search_slots(block, router, leaf, rows, n)
+        n = choose_batch(block, router, leaf, &router.panel, rows, n_rows, &trusts_screen)
         if d == 2:
             refused = absorb_dense(tree, leaf, rows, n, 2)
         elif d == 3:

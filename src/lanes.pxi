@@ -13,6 +13,8 @@ cdef enum:
 
 # The standing of one vector of rows.
 cdef struct Race:
+    vfloat norms
+    vfloat shares        # D4 only: the rows' weights, over the panel's
     vfloat best
     vfloat second        # the best of any other heat
     vfloat first_center  # of the best heat
@@ -58,10 +60,13 @@ cdef inline void turn_rows(
 
 
 cdef inline void run_heat(
-    const float* centers, vfloat first_center, const vfloat* rows, Race* races, intp d, bint exact
+    const Panel* panel, size_t first, vfloat first_center, const vfloat* rows, Race* races,
+    intp d, Measure kind, bint exact,
 ) noexcept nogil:
+    cdef const float* centers = <float*>panel.lanes + first // FLOAT_LANES * FLOAT_LANES * d + first
     cdef vfloat sums[HEAT * 2]
     cdef vfloat value, least
+    cdef vfloat* total
     cdef Race* race
     cdef intp feature, c, half
     for c in range(HEAT):
@@ -70,7 +75,19 @@ cdef inline void run_heat(
         for c in range(HEAT):
             value = splat_f(centers[feature * FLOAT_LANES + c])
             for half in range(2):
-                sums[c * 2 + half] = sums[c * 2 + half] + value * rows[feature * 2 + half]
+                total = &sums[c * 2 + half]
+                if kind == MANHATTAN:
+                    total[0] = total[0] + abs_f(rows[feature * 2 + half] + splat_f(0.5) * value)
+                else:
+                    total[0] = total[0] + value * rows[feature * 2 + half]
+    for c in range(HEAT):
+        for half in range(2):
+            total, race = &sums[c * 2 + half], &races[half]
+            if kind == MANHATTAN:
+                total[0] = total[0] * total[0] - race.norms
+            elif kind == VARIANCE:
+                value = splat_f(panel.lightness[first + c])
+                total[0] = score_by_variance(total[0], race.norms, value, race.shares)
     for half in range(2):
         race, least = &races[half], sums[half]
         for c in range(1, HEAT):
@@ -83,18 +100,27 @@ cdef inline void run_heat(
         race.best = min_f(least, race.best)
 
 
+cdef inline void start_race(Race* race, const vfloat* rows, intp d) noexcept nogil:
+    cdef vfloat norms = rows[0] * rows[0]
+    cdef intp i
+    for i in range(1, d):
+        norms = norms + rows[2 * i] * rows[2 * i]
+    race.norms, race.first_center = norms, splat_f(0)
+    race.best = race.second = splat_f(INFINITY)
+    for i in range(HEAT):
+        race.scores[i] = splat_f(INFINITY)
+
+
 cdef inline unsigned judge_race(
-    const Race* race, const vfloat* rows, vfloat* winners, intp d, bint exact
+    const Race* race, vfloat* winners, intp d, bint exact
 ) noexcept nogil:
     """Write each lane's centre, and return a bit for each lane that is beyond doubt."""
-    cdef vfloat place = splat_f(HEAT - 1), norms = rows[0] * rows[0]
+    cdef vfloat place = splat_f(HEAT - 1), norms = race.norms
     cdef vfloat limit, least = race.scores[0], second = race.second
-    cdef intp c, feature
+    cdef intp c
     for c in reversed(range(HEAT - 1)):
         place = if_less(race.best, race.scores[c], place, splat_f(c))
     winners[0] = race.first_center + place
-    for feature in range(1, d):
-        norms = norms + rows[2 * feature] * rows[2 * feature]
     for c in range(1, HEAT):
         second = min_f(max_f(least, race.scores[c]), second)
         least = min_f(least, race.scores[c])
@@ -108,49 +134,47 @@ cdef inline unsigned judge_race(
 
 cdef inline void fetch_row(const Row* row, intp d) noexcept nogil:
     cdef intp line
-    for line in range(ceil_div(d * sizeof(double), CACHE_LINE)):
+    for line in range(ceil_div(d * sizeof(double), CACHE_LINE) + (d > 4)):  # it may straddle one
         prefetch(<const char*>row.values + line * CACHE_LINE)
 
 
 cdef inline uint64_t run_race(
-    const Panel* panel, const vfloat* rows, vfloat* winners, const Row* ahead, intp n_ahead,
-    intp d, bint exact,
+    const Panel* panel, const Row* rows, intp n_rows, const vfloat* turned, vfloat* winners,
+    intp d, Measure kind, bint exact,
 ) noexcept nogil:
-    """`judge_race` for two vectors of turned rows. Meanwhile it fetches the rows ahead."""
+    """`judge_race` for the first rows, as turned. Meanwhile it fetches those a batch later."""
     cdef vfloat first_center = splat_f(0)
+    cdef vfloat shares[2]
     cdef Race races[2]
-    cdef const float* lanes = <const float*>panel.lanes
-    cdef intp c, half, fetched = 0
+    cdef intp r, half, ahead = LANE_BATCH, end = min(n_rows, LANE_BATCH + LANE_ROWS)
     cdef size_t first = 0, n_centers = panel.n_centers
     cdef uint64_t decided = 0
+    for r in range(LANE_ROWS if kind == VARIANCE else 0):
+        put_lane(<vfloat*>shares, r, rows[min(r, n_rows - 1)].weight / panel.total_weight)
     for half in range(2):
-        races[half].best = races[half].second = splat_f(INFINITY)
-        races[half].first_center = splat_f(0)
-        for c in range(HEAT):
-            races[half].scores[c] = splat_f(INFINITY)
+        start_race(&races[half], turned + half, d)
+        if kind == VARIANCE:
+            races[half].shares = shares[half]
     while first < n_centers:
-        if d > 4 and fetched < n_ahead:
-            fetch_row(ahead + fetched, ahead.n_values)
-            fetched += 1
-        run_heat(
-            lanes + first // FLOAT_LANES * FLOAT_LANES * d + first, first_center, rows, races,
-            d, exact,
-        )
+        if d > 4 and ahead < end:
+            fetch_row(rows + ahead, rows.n_values)
+            ahead += 1
+        run_heat(panel, first, first_center, turned, races, d, kind, exact)
         first, first_center = first + HEAT, first_center + splat_f(HEAT)
-    for c in range(fetched, n_ahead):
-        fetch_row(ahead + c, ahead.n_values if d > 4 else d)
+    for r in range(ahead, end):
+        fetch_row(rows + r, rows.n_values if d > 4 else d)
     for half in range(2):
-        decided |= <uint64_t>judge_race(
-            &races[half], rows + half, &winners[half], d, exact
-        ) << (half * FLOAT_LANES)
+        decided |= <uint64_t>judge_race(&races[half], &winners[half], d, exact) << (
+            half * FLOAT_LANES
+        )
         winners[half] = min_f(winners[half], splat_f(n_centers - 1))  # NaN lets padding win
     return decided
 
 
 cdef inline uint64_t race_rows(
-    const Panel* panel, Row* rows, intp n_rows, double* gaps, intp d, bint exact
+    const Panel* panel, Row* rows, intp n_rows, double* gaps, intp d, Measure kind, bint exact
 ) noexcept nogil:
-    """Set the slots of one batch of the rows, and the gaps if `exact`, while the next is fetched.
+    """Set the slots of one batch of the rows, and the gaps if `exact`.
 
     Returns a bit for each row still in doubt.
     """
@@ -163,11 +187,10 @@ cdef inline uint64_t race_rows(
         first = i * LANE_ROWS
         turn_rows(panel, rows + first, n - first, <float*>turned + first * d, d)
     for i in range(n_races):
-        first = n + i * LANE_ROWS
+        first = i * LANE_ROWS
         decided |= run_race(
-            panel, turned + 2 * i * d, winners + 2 * i, rows + min(first, n_rows),
-            clamp(n_rows - first, 0, LANE_ROWS), d, exact,
-        ) << (i * LANE_ROWS)
+            panel, rows + first, n_rows - first, turned + 2 * i * d, winners + 2 * i, d, kind, exact
+        ) << first
     for i in range(n):
         slot = rows[i].slot = <int32_t>(<float*>winners)[i]
         if exact:
@@ -180,15 +203,19 @@ cdef inline uint64_t race_any_width(
 ) noexcept nogil:
     """Up to four features, loop overhead would outweigh the arithmetic."""
     if panel.n_features == 2:
-        return race_rows(panel, rows, n, gaps, 2, exact)
+        return race_rows(panel, rows, n, gaps, 2, EUCLIDEAN, exact)
     if panel.n_features == 3:
-        return race_rows(panel, rows, n, gaps, 3, exact)
+        return race_rows(panel, rows, n, gaps, 3, EUCLIDEAN, exact)
     if panel.n_features == 4:
-        return race_rows(panel, rows, n, gaps, 4, exact)
-    return race_rows(panel, rows, n, gaps, panel.n_features, exact)
+        return race_rows(panel, rows, n, gaps, 4, EUCLIDEAN, exact)
+    return race_rows(panel, rows, n, gaps, panel.n_features, EUCLIDEAN, exact)
 
 
 cdef uint64_t screen_in_lanes(const Panel* panel, Row* rows, intp n) noexcept nogil:
+    if panel.kind == MANHATTAN:
+        return race_rows(panel, rows, n, NULL, panel.n_features, MANHATTAN, False)
+    if panel.kind == VARIANCE:
+        return race_rows(panel, rows, n, NULL, panel.n_features, VARIANCE, False)
     return race_any_width(panel, rows, n, NULL, False)
 
 

@@ -78,10 +78,15 @@ cdef intp match_tile(
     return n
 
 
+cdef inline intp batch_rows(const Panel* panel, intp n_rows) noexcept nogil:
+    """How many of the rows a kernel takes at a time."""
+    return min(n_rows, <intp>LANE_BATCH if suits_lanes(panel, n_rows) else <intp>TILE_ROWS)
+
+
 cdef intp match_batch(
     const Panel* panel, Tile* tile, Row* rows, intp n_rows, double* gaps
 ) noexcept nogil:
-    """`match_rows` for as many as one kernel takes at a time. Returns how many."""
+    """`match_rows` for one batch. Returns its length."""
     cdef intp r
     if not suits_lanes(panel, n_rows):
         return match_tile(panel, tile, rows, n_rows, gaps)
@@ -90,7 +95,7 @@ cdef intp match_batch(
         r = lowest_bit(close_calls)
         close_calls &= close_calls - 1
         match_tile(panel, tile, rows + r, 1, gaps + r)
-    return min(n_rows, LANE_BATCH)
+    return batch_rows(panel, n_rows)
 
 
 cdef void match_rows(
@@ -103,45 +108,32 @@ cdef void match_rows(
 
 
 cdef bint screen_tile(const Panel* panel, Tile* tile, Row* rows, intp n_rows) noexcept nogil:
-    """Returns whether some row is in doubt."""
     cdef vfloat* scores = <vfloat*>tile.scores
-    cdef bint in_doubt = False
+    cdef bint is_sound = True
     cdef double norm, least
-    cdef intp r, n = score_rows(panel, scores, tile, rows, n_rows)
+    cdef intp r, v, n = score_rows(panel, scores, tile, rows, n_rows)
     for r in range(n):
-        rows[r].slot, norm = likely_nearest(panel, scores), tile.norms[r]
+        norm = tile.norms[r]
+        for v in range(panel.n_vectors if panel.kind == VARIANCE else 0):
+            scores[v] = score_by_variance(
+                scores[v], splat_f(norm), (<vfloat*>panel.lightness)[v],
+                splat_f(rows[r].weight / panel.total_weight),
+            )
+        rows[r].slot = likely_nearest(panel, scores)
         least = (<float*>scores)[rows[r].slot]
-        in_doubt |= not (least + norm >= BLUR * norm and norm < FLOAT_SAFE_NORM)
+        is_sound &= BLUR * norm <= least + norm < INFINITY and norm < FLOAT_SAFE_NORM
         scores += panel.n_vectors
-    return in_doubt
+    return is_sound
 
 
-cdef intp screen_batch(
-    const Panel* panel, Tile* tile, Row* rows, intp n_rows, bint* in_doubt
-) noexcept nogil:
-    """`screen_rows` for as many as one kernel takes at a time. Returns how many."""
-    cdef double gaps[LANE_BATCH]
-    cdef bint in_lanes = suits_lanes(panel, n_rows)
-    if not in_doubt[0] and in_lanes:
-        in_doubt[0] = screen_in_lanes(panel, rows, n_rows) != 0
-    elif not in_doubt[0]:
-        in_doubt[0] = screen_tile(panel, tile, rows, n_rows)
-    if in_doubt[0]:
-        return match_batch(panel, tile, rows, n_rows, gaps)
-    return min(n_rows, <intp>LANE_BATCH if in_lanes else <intp>TILE_ROWS)
-
-
-cdef bint screen_rows(const Panel* panel, Tile* tile, Row* rows, intp n) noexcept nogil:
-    """Set each row's slot to a centre that is the nearest, or nearly as near.
+cdef bint screen_batch(const Panel* panel, Tile* tile, Row* rows, intp n_rows) noexcept nogil:
+    """Set the slots of one batch. True if each is that of the nearest centre, or nearly as near.
 
     Where tight groups lie far apart, float32 sees only the group, and a far row overflows it.
-    From such a row on the search is exact, and the result is True.
     """
-    cdef bint in_doubt = False
-    cdef intp done = 0
-    while done < n:
-        done += screen_batch(panel, tile, rows + done, n - done, &in_doubt)
-    return in_doubt
+    if suits_lanes(panel, n_rows):
+        return screen_in_lanes(panel, rows, n_rows) == 0
+    return panel.kind != MANHATTAN and screen_tile(panel, tile, rows, n_rows)
 
 
 cdef inline void add_offset(

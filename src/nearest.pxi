@@ -145,8 +145,10 @@ cdef void search_by_glimpse(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
 ) noexcept nogil:
     """Guess from a few features, and search in full only where the guess cannot be proved."""
-    cdef intp i, row, n_picked = 0, d = index.n_features
-    screen_rows(&index.glimpse, searcher.tile, rows, n)
+    cdef intp i, row, done = 0, n_picked = 0, d = index.n_features
+    while done < n:
+        screen_batch(&index.glimpse, searcher.tile, rows + done, n - done)
+        done += batch_rows(&index.glimpse, n - done)
     for i in range(n):
         gaps[i] = gap(rows[i].values, index.top.centers + rows[i].slot * d, d)
         searcher.picked[n_picked], searcher.picked_rows[n_picked] = rows[i], i

@@ -213,6 +213,7 @@ cdef void read_dense(
             convert_rows(source, first, length, values)
         else:
             values = <double*>source.values.data + first * d
+            prefetch(values)
         if source.divisors != NULL:
             for i in range(length):
                 for feature in range(d):

@@ -29,7 +29,7 @@ cdef struct Router:
 cdef struct Block:
     Tree* tree
     const Source* source
-    bint screens       # route in float32; other distances and sparse rows search in float64
+    bint screens       # route in float32, rather than search in float64
     Node* top          # where routing starts
     intp position
     intp n_rows
@@ -57,9 +57,19 @@ cdef inline intp rows_per_chunk(intp n_rows, intp n_features) noexcept nogil:
 
 
 cdef inline bint routes_by_screen(const Tree* tree, const Source* source) noexcept nogil:
+    return not source.sparse and (tree.distance != MANHATTAN or tree.n_features <= LANE_FEATURES)
+
+
+cdef int allocate_route_panel(
+    Panel* panel, Pool* pool, const Tree* tree, intp capacity
+) except -1 nogil:
+    allocate_panel(panel, pool, capacity, tree.n_features, False, FLOAT_LANES)
     # D3 turns on each entry's own diameter. A block leaves those as they were, so all its rows
     # would go to the tightest entry; it is proposed the nearest centre instead.
-    return tree.distance in (EUCLIDEAN, INTRACLUSTER) and not source.sparse
+    panel.kind = EUCLIDEAN if tree.distance == INTRACLUSTER else tree.distance
+    if panel.kind == VARIANCE:
+        panel.lightness = <float*>take_zeroed(pool, capacity + FLOAT_LANES, sizeof(float))
+    return 0
 
 
 cdef int allocate_block(Block* block, Pool* pool, intp n_workers) except -1 nogil:
@@ -81,7 +91,7 @@ cdef int allocate_block(Block* block, Pool* pool, intp n_workers) except -1 nogi
         router = &block.routers[worker]
         router.tile = allocate_tiles(pool, 1, widest, d, source.sparse, FLOAT_LANES)
         if block.screens:
-            allocate_panel(&router.panel, pool, tree.leaf_capacity, d, False, FLOAT_LANES)
+            allocate_route_panel(&router.panel, pool, tree, tree.leaf_capacity)
         router.unsorted = <Row*>take(pool, block.max_chunk_rows, sizeof(Row))
         router.counts = take_indices(pool, widest)
         router.scores = take_doubles(pool, 3 * padded(widest))
@@ -90,6 +100,18 @@ cdef int allocate_block(Block* block, Pool* pool, intp n_workers) except -1 nogi
 
 cdef void pack_node(Panel* panel, const Node* node) noexcept nogil:
     pack_panel(panel, <vfloat*>panel.lanes, node.centers, node.weights, node.count)
+    cdef intp slot
+    cdef float* norms = <float*>panel.lanes + panel.n_features * FLOAT_LANES
+    panel.total_weight = weight_of(node) if panel.kind == VARIANCE else 0
+    for slot in range(0 if panel.kind == EUCLIDEAN else node.count):
+        if panel.kind == VARIANCE:
+            panel.lightness[slot] = <float>min(panel.total_weight / node.weights[slot], 1e30)
+        elif panel.kind == INTERCLUSTER:
+            norms[lane_of(panel, slot, FLOAT_LANES)] += <float>(
+                node.sse[slot] / node.weights[slot] * panel.scale * panel.scale
+            )
+        else:
+            norms[lane_of(panel, slot, FLOAT_LANES)] = 0
 
 
 cdef int lay_out(Block* block, Node* node, Pool* pool) except -1 nogil:
@@ -100,9 +122,7 @@ cdef int lay_out(Block* block, Node* node, Pool* pool) except -1 nogil:
         return 0
     if block.screens:
         node.work = take(pool, 1, sizeof(Panel))
-        allocate_panel(
-            <Panel*>node.work, pool, node.count, block.tree.n_features, False, FLOAT_LANES
-        )
+        allocate_route_panel(<Panel*>node.work, pool, block.tree, node.count)
         pack_node(<Panel*>node.work, node)
     for slot in range(node.count):
         lay_out(block, node.links[slot].child, pool)
@@ -155,13 +175,31 @@ cdef void search_slots(
             )
 
 
-cdef bint choose_slots(const Block* block, Router* router, const Node* node, intp n) noexcept nogil:
-    """For the router's unsorted rows. True if that has shown their values to be good."""
+cdef intp choose_batch(
+    const Block* block, Router* router, const Node* node, const Panel* panel, Row* rows,
+    intp n_rows, bint* trusts_screen,
+) noexcept nogil:
+    """Set the slots of the first rows, and return how many. A screen that fails is not retried."""
+    cdef double gaps[LANE_BATCH]
+    if trusts_screen[0] and screen_batch(panel, router.tile, rows, n_rows):
+        return batch_rows(panel, n_rows)
+    trusts_screen[0] = False
+    if block.screens and panel.kind == EUCLIDEAN:
+        return match_batch(panel, router.tile, rows, n_rows, gaps)
+    search_slots(block, router, node, rows, min(n_rows, TILE_ROWS))
+    return min(n_rows, TILE_ROWS)
+
+
+cdef bint choose_slots(
+    const Block* block, Router* router, const Node* node, Row* rows, intp n
+) noexcept nogil:
+    """For a node that is laid out. True if that has shown the rows' values to be good."""
     cdef const Panel* panel = <Panel*>node.work
-    if block.screens:
-        return not screen_rows(panel, router.tile, router.unsorted, n) and panel.is_modest
-    search_slots(block, router, node, router.unsorted, n)
-    return False
+    cdef bint trusts_screen = block.screens
+    cdef intp done = 0
+    while done < n:
+        done += choose_batch(block, router, node, panel, rows + done, n - done, &trusts_screen)
+    return trusts_screen and panel.is_modest
 
 
 cdef void sort_by_slot(
@@ -195,7 +233,7 @@ cdef Segment* route(
             while end < n and rows[end].slot == slot:
                 end += 1
             memcpy(router.unsorted, rows + start, (end - start) * sizeof(Row))
-            choose_slots(block, router, child, end - start)
+            choose_slots(block, router, child, router.unsorted, end - start)
             segment = route(block, router, child, rows + start, end - start, segment)
         start = end
     return segment
@@ -214,7 +252,7 @@ cdef bint route_rows(
         return read_rows(block.source, position, n, rows, stage)
     if not read_on_trust(block.source, position, n, router.unsorted, stage):
         return False
-    if not choose_slots(block, router, root, n) and not check_trusted(
+    if not choose_slots(block, router, root, router.unsorted, n) and not check_trusted(
         block.source, router.unsorted, n, stage
     ):
         return False

@@ -90,11 +90,11 @@ cdef class Rows:
         sample.source.sample_step = self.source.n_rows // n_runs
         return sample
 
-    def use_canonical_order(self):
+    def use_canonical_order(self, Team team not None):
         """From now on read the rows in an order that only their contents decide."""
         self.source.order = NULL
         if self.source.n_rows:
-            self.order = order_by_hash(&self.source)
+            self.order = order_by_hash(&self.source, &team.crew)
             self.source.order, self.source.checked = &self.order[0], True
 
     def to_array(self, intp start=0, n_rows=None):

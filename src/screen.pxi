@@ -32,6 +32,9 @@ cdef struct Panel:
     intp vector_step       # in vectors, between groups of centres
     intp feature_step      # in vectors, between features
     double* norms          # sparse only: |c|², unscaled
+    Measure kind           # what the scores rank by; only routing has another than D0
+    float* lightness       # D4 only: total_weight / weight, for each centre
+    double total_weight
 
 # One thread's working space.
 cdef struct Tile:
@@ -50,6 +53,7 @@ cdef int allocate_panel(
     Panel* panel, Pool* pool, intp capacity, intp n_features, bint sparse, intp n_lanes
 ) except -1 nogil:
     panel.n_features, panel.sparse, panel.norm_factor = n_features, sparse, 1
+    panel.kind = EUCLIDEAN
     panel.origin = <double*>take_zeroed(pool, n_features, sizeof(double))
     panel.lanes = take(pool, ceil_div(capacity, n_lanes) * (n_features + 1), sizeof(vdouble))
     panel.norms = take_doubles(pool, capacity) if sparse else NULL
@@ -91,11 +95,16 @@ cdef inline void splat_lane(vector* out, const vector* vectors, intp at) noexcep
         out[0] = splat_d((<const double*>vectors)[at])
 
 
+cdef inline intp lane_of(const Panel* panel, intp index, intp n_lanes) noexcept nogil:
+    """Where a centre's first feature stands."""
+    return index // n_lanes * panel.vector_step * n_lanes + index % n_lanes
+
+
 cdef void pack_center(Panel* panel, vector* lanes, intp index, bint present) noexcept nogil:
     """Write one centre's lane. An absent centre scores infinity."""
     cdef intp feature, d = panel.n_features, n_lanes = lanes_of(lanes)
     cdef intp step = panel.feature_step * n_lanes
-    cdef intp at = index // n_lanes * panel.vector_step * n_lanes + index % n_lanes
+    cdef intp at = lane_of(panel, index, n_lanes)
     cdef const double* center = panel.centers + index * d
     cdef const double* origin = panel.origin
     cdef double norm = INFINITY, factor = -2 * panel.scale
@@ -134,6 +143,13 @@ cdef void pack_panel(
                sizeof(vector))
     for i in range(panel.n_vectors * n_lanes):
         pack_center(panel, lanes, i, i < n_centers)
+
+
+cdef inline vfloat score_by_variance(
+    vfloat scores, vfloat norms, vfloat lightness, vfloat shares
+) noexcept nogil:
+    """D4 per unit of a row's weight, less |x|². `shares` are the rows' of the total weight."""
+    return (scores + norms) / (splat_f(1) + lightness * shares) - norms
 
 
 cdef inline void pack_values(

@@ -14,6 +14,7 @@ typedef VECTOR(float, VECTOR_BYTES / 2) vnarrow;
 #define lowest_bit(bits) __builtin_ctzll(bits)
 #define prefetch(address) __builtin_prefetch(address)
 typedef VECTOR(int32_t, VECTOR_BYTES) vint;
+#define abs_f(v) ((vfloat)((vint)(v) & INT32_MAX))
 static inline vfloat if_less(vfloat a, vfloat b, vfloat then, vfloat otherwise) {
     vint less = a < b;
     return (vfloat)((less & (vint)then) | (~less & (vint)otherwise));
@@ -59,6 +60,7 @@ typedef double vdouble;
 #define store_narrowed(out, v) (*(out) = (float)(v))
 static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)) i++; return i; }
 #define prefetch(address) ((void)0)
+#define abs_f fabsf
 #define if_less(a, b, then, otherwise) ((a) < (b) ? (then) : (otherwise))
 #define SQUARE_SIDE 1
 #define transpose(out, step, lines, at) (*(out) = (lines)[0][at])

@@ -9,8 +9,8 @@ cdef enum:
     SWEEP_VALUES = 1 << 20
 
 cdef struct SweptLeaf:
+    Panel panel  # first, since a node's `work` is taken for a panel
     Node* node
-    Panel panel
     intp first  # where its entries' sums start, in each slab's
 
 cdef struct Sweep:
@@ -71,9 +71,7 @@ cdef void sweep_slab(void* job, intp slab, intp worker) noexcept nogil:
             return
         for i in range(block.n_segments[worker]):
             segment = &block.segments[worker * block.chunk_rows + i]
-            screen_rows(
-                &(<SweptLeaf*>segment.leaf.work).panel, router.tile, segment.rows, segment.n_rows
-            )
+            choose_slots(block, router, segment.leaf, segment.rows, segment.n_rows)
             if d == 2:
                 sum_segment(sweep, slab, segment, 2)
             elif d == 3:
@@ -114,7 +112,7 @@ cdef SweptLeaf* lay_out_leaves(const Tree* tree, Pool* pool) except NULL nogil:
     cdef Node* leaf = tree.first_leaf
     cdef intp i, first = 0
     for i in range(tree.n_leaves):
-        allocate_panel(&swept[i].panel, pool, leaf.count, tree.n_features, False, FLOAT_LANES)
+        allocate_route_panel(&swept[i].panel, pool, tree, leaf.count)
         pack_node(&swept[i].panel, leaf)
         swept[i].node, swept[i].first, leaf.work = leaf, first, &swept[i]
         first += leaf.count * (tree.n_features + 2)

@@ -13,6 +13,7 @@ cdef extern from "simd.h" nogil:
     vfloat min_f(vfloat, vfloat)
     vfloat max_f(vfloat, vfloat)
     vdouble min_d(vdouble, vdouble)
+    vfloat abs_f(vfloat)
     vdouble abs_d(vdouble)
     vdouble sqrt_d(vdouble)
     unsigned at_most_f(vfloat, vfloat)  # one bit for each lane where a <= b
