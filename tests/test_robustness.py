@@ -134,6 +134,24 @@ def test_fitting_after_a_fork():
         assert_array_equal(pool.map_async(fit_blobs, range(2)).get(60), [expected] * 2)
 
 
+@needs_linux
+def test_threads_serve_the_next_call_and_then_end():
+    code = """
+        import os, time, numpy, birch_fast
+        X = numpy.random.default_rng(0).normal(size=(20000, 8))
+        count = lambda: len(os.listdir("/proc/self/task"))
+        before, expected = count(), birch_fast.cluster(X, 5, n_jobs=1).inertia
+        for pause in numpy.linspace(0, 0.04, 40):  # on both sides of the time that they wait
+            assert birch_fast.cluster(X, 5, n_jobs=4).inertia == expected
+            time.sleep(pause)
+        deadline = time.monotonic() + 30
+        while count() > before and time.monotonic() < deadline:
+            time.sleep(0.01)
+        print(count() - before)
+    """
+    assert run_python(code) == "0"
+
+
 def test_fitting_in_joblib_workers():
     X, _ = blobs(200000)  # large enough to arrive as a read-only memory map
     models = joblib.Parallel(2)(joblib.delayed(Birch(4).fit)(X) for _ in range(2))

@@ -8,7 +8,7 @@ from helpers import run_python
 from birch_fast._cpu import supported_levels
 from birch_fast._simd import level as own_level
 
-KERNEL_TESTS = ["tree", "tree_options", "search", "linkage", "stateful"]
+KERNEL_TESTS = ["tree", "blocks", "tree_options", "search", "linkage", "stateful"]
 LEVELS = ["baseline", "avx2", "avx512"]
 
 
