@@ -13,7 +13,7 @@ from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy, memmove, memset, strcmp
+from libc.string cimport memcmp, memcpy, memmove, memset, strcmp
 
 from api_table cimport ApiTable
 
@@ -60,6 +60,7 @@ include "distances.pxi"
 include "dendrogram.pxi"
 include "ward.pxi"
 include "linkage.pxi"
+include "lloyd.pxi"
 include "polish.pxi"
 
 include "api.pxi"
