@@ -1,5 +1,6 @@
 """The command on large files, and what Dask moves between workers."""
 
+import os
 import pickle
 import subprocess
 import sys
@@ -81,19 +82,27 @@ def write_file(path, n_millions):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
-@pytest.mark.parametrize(("suffix", "n_millions"), [(".npy", 100), (".parquet", 20), (".csv", 20)])
-def test_the_command(request, tmp_path, compare, suffix, n_millions):
+@pytest.mark.parametrize(
+    ("suffix", "n_millions", "cached"),
+    [(".npy", 100, True), (".npy", 100, False), (".parquet", 20, True), (".csv", 20, True)],
+)
+def test_the_command(request, tmp_path, compare, suffix, n_millions, cached):
     n_millions //= 1 if request.config.getoption("--large") else 5
     source, target = tmp_path / f"in{suffix}", tmp_path / f"out{suffix}"
     write_file(source, n_millions)
     baseline = ARRAY_BASELINE if suffix == ".npy" else TABLE_BASELINE
     command = "-m", "birch_fast", "cluster", source, "-k", "100", "-o", target
     runs = []
-    for arguments in [("-c", baseline, source, target), command] * 2:
+    for arguments in [("-c", baseline, source, target), command] * (4 if suffix == ".npy" else 2):
+        with open(source, "rb") as file:
+            os.fsync(file.fileno())
+            if not cached:
+                os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
         runs.append(run_and_watch(*arguments))
         target.unlink()
     source.unlink()
-    compare("The command, against its reader's two scans and one write", f"{n_millions}M × 4, {suffix}",
+    work = f"{n_millions}M × 4, {suffix}" + ("" if cached else ", from disk")
+    compare("The command, against its reader's two scans and one write", work,
             min(runs[1::2])[0], min(runs[::2])[0], Target(1.5, 1.2, True),
             **{"Own memory": f"{max(run[1] for run in runs[1::2]):.0f} MB"})  # fmt: skip
 

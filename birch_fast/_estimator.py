@@ -1,7 +1,6 @@
 """The scikit-learn estimator: a thin adapter over `cluster`."""
 
 from dataclasses import fields, replace
-from operator import attrgetter, is_
 from typing import Any, Self
 
 import numpy as np
@@ -17,7 +16,6 @@ from ._storage import FilePath
 from ._threads import Progress
 
 PARAMETER_NAMES = tuple(field.name for field in fields(Parameters))
-_values_of = attrgetter(*PARAMETER_NAMES)
 
 
 def _fitted(name: str) -> Any:
@@ -199,12 +197,10 @@ class Birch(BirchBase):
         return len(self._fitted_model.tree)
 
     def _parameters(self) -> Parameters:
-        """Checked anew unless they are the very objects that the model already has."""
-        given = _values_of(self)
         known = self._model._parameters if "_model" in self.__dict__ else None
-        if known and all(map(is_, given, _values_of(known))):
+        if known and known.are_those_of(self, PARAMETER_NAMES):
             return known
-        return Parameters.checked(**dict(zip(PARAMETER_NAMES, given, strict=True)))
+        return Parameters.checked(**{name: getattr(self, name) for name in PARAMETER_NAMES})
 
     def _fit(self, X: Matrix, sample_weight: ArrayLike | None, parameters: Parameters) -> Self:
         data, features = Whole(read_table(X, sample_weight)), self._features_of(X)

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, fields, replace
 from functools import partial
 from numbers import Integral, Real
+from operator import attrgetter, is_
 from typing import Any
 
 import numpy as np
@@ -61,6 +62,11 @@ class Parameters:
 
     def as_dict(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def are_those_of(self, estimator: object, names: tuple[str, ...]) -> bool:
+        """Whether it holds these very objects, which then need no second check."""
+        values_of = attrgetter(*names)
+        return all(map(is_, values_of(self), values_of(estimator)))
 
     def for_tree(self) -> "Parameters":
         kept = {name: getattr(self, name) for name in (*TREE_PARAMETERS, "n_jobs")}

@@ -22,6 +22,8 @@ from ._tree import CFTree
 
 __all__ = ["Birch"]
 
+PARAMETER_NAMES = ("threshold", "branching_factor", "n_clusters", "compute_labels")
+
 
 class Birch(BirchBase):
     """scikit-learn's BIRCH, with its signature, defaults, attributes and numbering.
@@ -58,6 +60,7 @@ class Birch(BirchBase):
         table.require_rows()
         tree = CFTree._for(table.n_features, parameters).insert(table)
         self._finish(tree, table, self._cluster(tree, parameters.n_clusters))
+        self._fitted_parameters = parameters
         self._dtype = np.float32 if table.is_float32 else np.float64
         self._adopt_features(features)
         return self
@@ -77,7 +80,8 @@ class Birch(BirchBase):
             getattr(self, "labels_", None)  # they stay those of the last batch
             self.subcluster_labels_ = self._cluster(tree, parameters.n_clusters)
             return self
-        tree._parameters.require_same_tree(parameters)
+        if parameters is not self._fitted_parameters:
+            tree._parameters.require_same_tree(parameters)
         table = self._read_like_fitted(X)
         table.require_rows()
         if parameters.has_foreign_clusterer:  # it may fail, and must then leave no trace
@@ -141,17 +145,15 @@ class Birch(BirchBase):
 
     def _parameters(self) -> Parameters:
         """The preset. scikit-learn has no "auto", and no threshold of 0."""
+        known = self.__dict__.get("_fitted_parameters")
+        if known and known.are_those_of(self, PARAMETER_NAMES):
+            return known
         for name in ("threshold", "n_clusters"):
             if isinstance(getattr(self, name), str):
                 raise ValueError(
                     f"{name} cannot be {getattr(self, name)!r} here; birch_fast.Birch takes 'auto'"
                 )
-        parameters = Parameters.checked(
-            threshold=self.threshold,
-            branching_factor=self.branching_factor,
-            n_clusters=self.n_clusters,
-            compute_labels=self.compute_labels,
-        )
+        parameters = Parameters.checked(**{name: getattr(self, name) for name in PARAMETER_NAMES})
         if parameters.threshold == 0:
             raise ValueError("threshold must be above 0")
         return parameters

@@ -21,9 +21,7 @@ cdef inline uint64_t scores_within(
     return bits
 
 
-cdef inline intp likely_nearest(const Panel* panel, const vfloat* scores) noexcept nogil:
-    """The centre with the lowest score: the nearest, unless it is a close call."""
-    cdef float least = least_score(scores, panel.n_vectors)
+cdef inline intp first_within(const Panel* panel, const vfloat* scores, float least) noexcept nogil:
     cdef uint64_t bits
     cdef intp first
     for first in range(0, panel.n_centers, 64):
@@ -31,6 +29,11 @@ cdef inline intp likely_nearest(const Panel* panel, const vfloat* scores) noexce
         if bits:
             return min(first + lowest_bit(bits), panel.n_centers - 1)
     return 0
+
+
+cdef inline intp likely_nearest(const Panel* panel, const vfloat* scores) noexcept nogil:
+    """The centre with the lowest score: the nearest, unless it is a close call."""
+    return first_within(panel, scores, least_score(scores, panel.n_vectors))
 
 
 cdef inline double exact_gap(

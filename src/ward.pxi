@@ -44,12 +44,14 @@ cdef void find_cheapest(Ward* ward, intp own, vfloat* scores, double norm) noexc
     cdef vfloat norms = splat_f(norm * panel.norm_factor - FLOAT_UNDERFLOW)
     cdef vfloat own_lightness = splat_f(ward.lightness[own])
     cdef double cost, best, unit = panel.scale * panel.scale * (1 + 1e-5)
-    cdef intp v, first, other, partner, d = ward.n_features
+    cdef vfloat least = splat_f(INFINITY)
+    cdef intp v, first, other, partner, d = ward.n_features, n_vectors = panel.n_vectors
     cdef uint64_t bits
     (<float*>scores)[own] = INFINITY
-    for v in range(panel.n_vectors):
+    for v in range(n_vectors):
         scores[v] = (scores[v] + norms) / (lightness[v] + own_lightness)
-    partner = likely_nearest(panel, scores)
+        least = min_f(scores[v], least)
+    partner = first_within(panel, scores, least_f(least))
     best = ward_cost(ward, own, partner, d)
     cdef float limit = <float>(best / ward.total_weight * unit + 1e-36)
     for first in range(0, ward.n_slots if best > 0 else 0, 64):
