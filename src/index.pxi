@@ -36,13 +36,14 @@ cdef int group_centers(
     Index* index, Pool* pool, const double* centers, intp n, Crew* crew
 ) except -1 nogil:
     """Hand each centre to its nearest pivot, where `index` so far is a plain one of the pivots."""
-    cdef intp i, j, start = 0, d = index.n_features, n_groups = index.top.n_centers
+    cdef intp i, j, start = 0, d = index.n_features, n_groups = index.all.n_centers
     cdef Row* rows = rows_of(pool, centers, n, d)
     cdef double* gaps = take_doubles(pool, n)
     cdef double* grouped = take_doubles(pool, n * d)
     cdef intp* members = take_indices(pool, n)
     cdef intp* ends = take_indices(pool, n_groups)
     cdef Group* groups = <Group*>take_zeroed(pool, n_groups, sizeof(Group))
+    index.top = index.all
     cdef intp stride = index.top.n_vectors * FLOAT_LANES
     cdef double scale = index.top.scale * (1 + 1e-6)  # rounded up, so that the bounds hold
     index.radii = <float*>take_zeroed(pool, stride, sizeof(float))
@@ -102,8 +103,8 @@ cdef int make_panel(
 
 
 cdef int prepare_glimpse(Index* index, Pool* pool) except -1 nogil:
-    cdef const double* centers = index.top.centers
-    cdef intp i, j, n = index.top.n_centers, d = index.n_features
+    cdef const double* centers = index.all.centers
+    cdef intp i, j, n = index.all.n_centers, d = index.n_features
     cdef double* cut = take_doubles(pool, n * GLIMPSE_FEATURES)
     cdef double halfway
     index.clear = take_doubles(pool, n)
@@ -130,12 +131,16 @@ cdef int build_index(
     """The index lives in `pool`, and reads `centers` for as long as it is used."""
     cdef double* pivots
     index.n_features, index.n_groups, index.widest, index.clear = d, 0, n, NULL
-    if prune and not sparse and n >= FEWEST_TO_GROUP:
+    if prune and not sparse and n >= FEWEST_TO_GROUP and panel_work(n, d) > 5 * VISIT_WORK:
         index.widest = min(<intp>(1.5 * sqrt(n)), MAX_GROUPS)
         pivots = choose_pivots(pool, centers, n, d, index.widest)
-        make_panel(&index.top, pool, pivots, index.widest, d, False)
-        return group_centers(index, pool, centers, n, crew)
-    make_panel(&index.top, pool, centers, n, d, sparse)
-    if prune and not sparse and d >= 3 * GLIMPSE_FEATURES:
+        make_panel(&index.all, pool, pivots, index.widest, d, False)
+        group_centers(index, pool, centers, n, crew)
+        index.all.n_centers = 0
+        if n > MOST_TO_SCREEN:
+            return 0
+    index.widest = max(index.widest, n)
+    make_panel(&index.all, pool, centers, n, d, sparse)
+    if prune and not sparse and n < FEWEST_TO_GROUP and d >= 3 * GLIMPSE_FEATURES:
         prepare_glimpse(index, pool)
     return 0

@@ -202,6 +202,8 @@ cdef inline uint64_t race_any_width(
     const Panel* panel, Row* rows, intp n, double* gaps, bint exact
 ) noexcept nogil:
     """Up to four features, loop overhead would outweigh the arithmetic."""
+    if panel.n_features == 1:
+        return race_rows(panel, rows, n, gaps, 1, EUCLIDEAN, exact)
     if panel.n_features == 2:
         return race_rows(panel, rows, n, gaps, 2, EUCLIDEAN, exact)
     if panel.n_features == 3:

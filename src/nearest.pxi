@@ -2,10 +2,13 @@
 #
 # A few centres are screened all at once. Many are grouped around pivots: a row searches its
 # own pivot's group, and then only those groups that the triangle inequality cannot rule out.
+# Where that rules out too little, the next rows are screened against all the centres again.
 
 cdef enum:
     FEWEST_TO_GROUP = 256
     MAX_GROUPS = 1024
+    MOST_TO_SCREEN = 8192  # of centres that are also grouped
+    VISIT_WORK = 1200      # what a row's visit to a group costs besides its centres
     GLIMPSE_FEATURES = 16
 
 cdef struct Group:
@@ -14,9 +17,10 @@ cdef struct Group:
 
 cdef struct Index:
     intp n_features
-    intp n_groups   # 0 where `top` holds the centres themselves
+    intp n_groups   # or 0
     intp widest     # the most centres in any panel
-    Panel top
+    Panel all       # every centre, unless they are too many
+    Panel top       # the pivots
     Group* groups
     float* radii    # of the groups about their pivots, in the scale of `top`
     float* spans    # likewise, twice the distance between each two pivots
@@ -33,7 +37,13 @@ cdef struct Searcher:
     double* norms      # of the rows, in the scale of those scores
     intp* homes        # each row's own pivot
     uint64_t* visits   # for each group, one bit for each row that must search it
-    intp glimpses_to_skip
+    double work        # of the latest search by groups, in the units of `panel_work`
+    intp plain_turns   # searches for which no shortcut is tried
+
+
+cdef inline double panel_work(intp n_centers, intp d) noexcept nogil:
+    """Roughly the multiply-adds that one row's screening is worth."""
+    return (n_centers + 50.0) * (d + 3)
 
 
 cdef Searcher* allocate_searchers(
@@ -45,7 +55,7 @@ cdef Searcher* allocate_searchers(
     for i in range(n_searchers):
         searcher = &searchers[i]
         searcher.tile = allocate_tiles(
-            pool, 1, index.widest, index.n_features, index.top.sparse, FLOAT_LANES
+            pool, 1, index.widest, index.n_features, index.all.sparse, FLOAT_LANES
         )
         if index.n_groups or index.clear != NULL:
             searcher.picked = <Row*>take(pool, n_rows, sizeof(Row))
@@ -86,6 +96,9 @@ cdef void make_visits(
                 searcher.picked[n_picked], searcher.picked_rows[n_picked] = rows[row], row
                 n_picked += group.members != NULL
             word += 1
+        searcher.work += n_picked * (
+            VISIT_WORK + panel_work(group.panel.n_centers, index.n_features)
+        )
         match_rows(&group.panel, searcher.tile, searcher.picked, n_picked, searcher.picked_gaps)
         for i in range(n_picked):
             row, found = searcher.picked_rows[i], searcher.picked_gaps[i]
@@ -129,6 +142,7 @@ cdef void search_groups(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
 ) noexcept nogil:
     cdef intp i, n_words = ceil_div(n, 64), n_vectors = index.top.n_vectors
+    searcher.work = n * (VISIT_WORK + panel_work(index.n_groups, index.n_features))
     for i in range(n):
         if i % TILE_ROWS == 0:
             score_rows(&index.top, searcher.scores + i * n_vectors, searcher.tile, rows + i, n - i)
@@ -139,6 +153,8 @@ cdef void search_groups(
     for i in range(n):
         plan_other_visits(index, searcher, i, gaps[i], n_words)
     make_visits(index, searcher, rows, n_words, gaps)
+    if index.all.n_centers and searcher.work > n * panel_work(index.all.n_centers, index.n_features):
+        searcher.plain_turns = 64
 
 
 cdef void search_by_glimpse(
@@ -150,28 +166,28 @@ cdef void search_by_glimpse(
         screen_batch(&index.glimpse, searcher.tile, rows + done, n - done)
         done += batch_rows(&index.glimpse, n - done)
     for i in range(n):
-        gaps[i] = gap(rows[i].values, index.top.centers + rows[i].slot * d, d)
+        gaps[i] = gap(rows[i].values, index.all.centers + rows[i].slot * d, d)
         searcher.picked[n_picked], searcher.picked_rows[n_picked] = rows[i], i
         n_picked += not gaps[i] < index.clear[rows[i].slot]
-    match_rows(&index.top, searcher.tile, searcher.picked, n_picked, searcher.picked_gaps)
+    match_rows(&index.all, searcher.tile, searcher.picked, n_picked, searcher.picked_gaps)
     for i in range(n_picked):
         row = searcher.picked_rows[i]
         rows[row].slot, gaps[row] = searcher.picked[i].slot, searcher.picked_gaps[i]
     if 2 * n_picked > n:  # the clusters overlap, so guessing does not pay
-        searcher.glimpses_to_skip = 64
+        searcher.plain_turns = 64
 
 
 cdef void search_rows(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
 ) noexcept nogil:
     """Set each row's slot to its first nearest centre, and write the gap to it."""
-    if index.n_groups:
+    if searcher.plain_turns == 0 and index.n_groups:
         search_groups(index, searcher, rows, n, gaps)
-    elif index.clear != NULL and searcher.glimpses_to_skip == 0:
+    elif searcher.plain_turns == 0 and index.clear != NULL:
         search_by_glimpse(index, searcher, rows, n, gaps)
     else:
-        searcher.glimpses_to_skip -= 1
-        match_rows(&index.top, searcher.tile, rows, n, gaps)
+        searcher.plain_turns -= 1
+        match_rows(&index.all, searcher.tile, rows, n, gaps)
 
 
 cdef struct Matching:
@@ -213,5 +229,5 @@ cdef int match_all(const Index* index, Row* rows, intp n, double* gaps, Crew* cr
 
 cdef inline double search_work(const Index* index) noexcept nogil:
     """Roughly the multiply-adds for one row."""
-    cdef intp n_scored = index.top.n_centers + 16 + (4 * index.widest if index.n_groups else 0)
-    return n_scored * (100.0 if index.top.sparse else index.n_features + 8.0)
+    cdef intp n_scored = 16 + (8 * index.n_groups or index.all.n_centers)
+    return n_scored * (100.0 if index.all.sparse else index.n_features + 8.0)

@@ -72,7 +72,9 @@ cdef void sweep_slab(void* job, intp slab, intp worker) noexcept nogil:
         for i in range(block.n_segments[worker]):
             segment = &block.segments[worker * block.chunk_rows + i]
             choose_slots(block, router, segment.leaf, segment.rows, segment.n_rows)
-            if d == 2:
+            if d == 1:
+                sum_segment(sweep, slab, segment, 1)
+            elif d == 2:
                 sum_segment(sweep, slab, segment, 2)
             elif d == 3:
                 sum_segment(sweep, slab, segment, 3)

@@ -28,7 +28,7 @@ def test_every_shape(n_centers, n_features):
     assert_exact(tree_of(X[:n_centers]), X)
 
 
-@pytest.mark.parametrize("n_centers", [20, 600])
+@pytest.mark.parametrize("n_centers", [20, 1300])
 @pytest.mark.parametrize("n_features", [2, 12, 64])
 @pytest.mark.parametrize(
     "distort",
@@ -48,7 +48,7 @@ def test_where_float32_fails(n_centers, n_features, distort):
     assert_exact(tree_of(X[:n_centers]), X)
 
 
-@pytest.mark.parametrize("n_centers", [30, 700])
+@pytest.mark.parametrize("n_centers", [30, 1300])
 @pytest.mark.parametrize("n_features", [2, 16, 100])
 def test_rows_all_but_halfway_between_two_centres(rng, n_centers, n_features):
     tree = tree_of(rng.normal(size=(n_centers, n_features)))
