@@ -17,7 +17,7 @@ Scan = Callable[[Labeller, core.Detail], Tally]
 # refine="auto": the most scans, and the share of the error that another must promise to gain.
 CHEAP_SCANS = 8, 6e-4  # of a sample, or of rows that are few and in memory
 COSTLY_SCANS = 3, 5e-3
-CHEAP_WORK = 1.5e9  # rows x clusters x features
+CHEAP_WORK = 1.5e9  # rows x clusters x (features + 3)
 SPARSE_SCANS = 20, 3e-5  # a few hundred subclusters say little about sparse rows
 DIRECTION_SCANS = 10
 OVERSHOOT = 1.8  # below 2 a longer step still lowers the error, and it saves scans
@@ -60,7 +60,8 @@ def refine(
     elif automatic:
         if not parameters.outliers:
             sample = scanner.sampled(max(1000 * len(seeds), 50000))
-        cheap = not sample and 0 < scanner.rows_in_memory * seeds.size <= CHEAP_WORK
+        work = scanner.rows_in_memory * len(seeds) * (seeds.shape[1] + 3)
+        cheap = not sample and 0 < work <= CHEAP_WORK
         plan = CHEAP_SCANS if cheap else COSTLY_SCANS
     # Centres that are sure to move do so before the first full scan, which may then be the last.
     if sample and (not parameters.compute_labels or _are_crowded(partition)):

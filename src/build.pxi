@@ -55,7 +55,9 @@ cdef int insert_sweep(Block* block, intp position, intp n_rows, Crew* crew) exce
     return 0
 
 
-cdef int insert_source(Tree* tree, const Source* source, bint may_sweep, Crew* crew) except -1 nogil:
+cdef int insert_source(
+    Tree* tree, const Source* source, bint may_sweep, Crew* crew
+) except -1 nogil:
     cdef Pool pool = Pool(NULL)
     cdef Block block
     cdef intp position = 0

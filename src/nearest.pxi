@@ -153,7 +153,8 @@ cdef void search_groups(
     for i in range(n):
         plan_other_visits(index, searcher, i, gaps[i], n_words)
     make_visits(index, searcher, rows, n_words, gaps)
-    if index.all.n_centers and searcher.work > n * panel_work(index.all.n_centers, index.n_features):
+    cdef intp n_centers = index.all.n_centers
+    if n_centers and searcher.work > n * panel_work(n_centers, index.n_features):
         searcher.plain_turns = 64
 
 

@@ -38,7 +38,9 @@ cdef intp next_sweep_rows(const Tree* tree, const Source* source, intp n_left) n
     return 0
 
 
-cdef inline void sum_segment(Sweep* sweep, intp slab, const Segment* segment, intp d) noexcept nogil:
+cdef inline void sum_segment(
+    Sweep* sweep, intp slab, const Segment* segment, intp d
+) noexcept nogil:
     cdef double* sums = sweep.sums + slab * sweep.n_sums + (<SweptLeaf*>segment.leaf.work).first
     cdef const double* centers = segment.leaf.centers
     cdef double between, threshold = sweep.block.tree.threshold

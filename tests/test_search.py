@@ -59,7 +59,7 @@ def test_rows_all_but_halfway_between_two_centres(rng, n_centers, n_features):
     assert_array_equal(tree.nearest(X)[0], nearest(X, tree.centers))
 
 
-@pytest.mark.parametrize("side", [4, 30])
+@pytest.mark.parametrize("side", [4, 40])
 def test_the_first_centre_wins_a_tie(rng, side):
     tree = tree_of(2.0 * np.indices((side, side)).reshape(2, -1).T)
     X = rng.integers(0, 2 * side, (5000, 2))
