@@ -110,7 +110,8 @@ cdef int remove_centers(Polish* polish, intp n_removed) except -1 nogil:
     for slot in reversed(range(k)):  # the last fills each hole, so that most keep their slots
         if verdicts[slot] < 0:
             polish.n_centers -= 1
-            memmove(polish.centers + slot * d, polish.centers + polish.n_centers * d, 8 * d)
+            if slot != polish.n_centers:
+                copy_values(polish.centers + slot * d, polish.centers + polish.n_centers * d, d)
     return 0
 
 

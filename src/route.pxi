@@ -73,7 +73,7 @@ cdef int allocate_route_panel(
 
 
 cdef int allocate_block(Block* block, Pool* pool, intp n_workers) except -1 nogil:
-    """`block` is zeroed but for its tree and source."""
+    """`block` has its tree and source set."""
     cdef const Tree* tree = block.tree
     cdef const Source* source = block.source
     cdef intp worker, d = tree.n_features

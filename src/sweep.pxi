@@ -5,13 +5,13 @@
 # its own rows as offsets from them, and the entries take those sums at the end.
 
 cdef enum:
-    SWEEP_SUMS = 1 << 16   # in one slab, which must stay in the cache
+    SWEEP_SUMS = 1 << 16  # in one slab, which must stay in the cache
     SWEEP_VALUES = 1 << 20
 
 cdef struct SweptLeaf:
     Panel panel  # first, since a node's `work` is taken for a panel
     Node* node
-    intp first  # where its entries' sums start, in each slab's
+    intp first   # where its entries' sums start, in each slab's
 
 cdef struct Sweep:
     Block* block
@@ -130,7 +130,7 @@ cdef int sweep_rows(
     """Sets `left` to the rows that are still to be inserted, which live in `pool`."""
     cdef Tree* tree = block.tree
     cdef Sweep sweep
-    cdef intp slab, n_left = 0, d = tree.n_features
+    cdef intp slab, n_left = 0, d = tree.n_features, size = sizeof(double)
     memset(&sweep, 0, sizeof(Sweep))
     block.position = position
     block.chunk_rows = rows_per_chunk(min(n_rows, max_block_rows(block.source)), d)
@@ -148,8 +148,8 @@ cdef int sweep_rows(
     refresh_upper_levels(tree, tree.root, tree.height)
     for slab in range(sweep.n_slabs):
         position, n_rows = slab * sweep.slab_rows, sweep.n_refused[slab]
-        memmove(sweep.refused + n_left * d, sweep.refused + position * d, 8 * n_rows * d)
-        memmove(sweep.weights + n_left, sweep.weights + position, 8 * n_rows)
+        memmove(sweep.refused + n_left * d, sweep.refused + position * d, n_rows * d * size)
+        memmove(sweep.weights + n_left, sweep.weights + position, n_rows * size)
         n_left += n_rows
     left[0] = packed_source(sweep.refused, n_left, d)
     left.weights, left.checked = sweep.weights, True
