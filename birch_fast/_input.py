@@ -170,7 +170,8 @@ def _read_pandas(X: Matrix) -> Table:
     _check_shape(X.shape)
     head = X.iloc[:1]
     values = head.to_numpy()
-    if values.dtype.kind in "fiub" and np.may_share_memory(values, head.iloc[:, 0].to_numpy()):
+    is_one_block = X.shape[1] > 1 and np.may_share_memory(values, head.iloc[:, 0].to_numpy())
+    if is_one_block and values.dtype.kind in "fiub":
         return replace(_read_array(X.to_numpy(), False), names=_as_names(list(X.columns)))
     return _read_frame(list(X.items()), X.shape)
 

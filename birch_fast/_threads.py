@@ -10,7 +10,7 @@ Progress = bool | Callable[[str, int, int | None], object]
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
-        before=lambda: core.end_resting_team(False),
+        before=core.end_resting_team,
         after_in_child=lambda: core.end_resting_team(True),
     )
 

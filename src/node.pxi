@@ -22,9 +22,9 @@ cdef struct Node:
     double* columns   # narrow trees: feature by feature, infinite beyond `count`
     Node* previous    # the leaf chain
     Node* next
-    Node* parent      # set by the latest descent, and valid only along it
-    intp slot         # likewise: the entry that it chose here
-    void* work        # whatever the block being inserted keeps for this node
+    Node* parent      # valid along the latest descent, and everywhere during a block or a sweep
+    intp slot         # the entry that the descent chose here; else this node's entry in its parent
+    void* work        # whatever the block or sweep keeps for this node
 
 cdef struct Tree:
     intp n_features

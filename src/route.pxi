@@ -34,7 +34,6 @@ cdef struct Block:
     intp position
     intp n_rows
     intp chunk_rows    # in this block
-    intp max_chunk_rows
     Row* rows          # chunk by chunk, each sorted by leaf
     Segment* segments  # chunk by chunk
     intp n_segments[BLOCK_CHUNKS]
@@ -81,7 +80,6 @@ cdef int allocate_block(Block* block, Pool* pool, intp n_workers) except -1 nogi
     cdef intp n_rows = min(source.n_rows, max_block_rows(source))
     cdef Router* router
     block.screens = routes_by_screen(tree, source)
-    block.max_chunk_rows = rows_per_chunk(n_rows, tree.n_features)
     block.rows = <Row*>take(pool, n_rows, sizeof(Row))
     block.segments = <Segment*>take(pool, n_rows, sizeof(Segment))
     block.by_leaf = <Row*>take(pool, n_rows, sizeof(Row))
@@ -92,7 +90,7 @@ cdef int allocate_block(Block* block, Pool* pool, intp n_workers) except -1 nogi
         router.tile = allocate_tiles(pool, 1, widest, d, source.sparse, FLOAT_LANES)
         if block.screens:
             allocate_route_panel(&router.panel, pool, tree, tree.leaf_capacity)
-        router.unsorted = <Row*>take(pool, block.max_chunk_rows, sizeof(Row))
+        router.unsorted = <Row*>take(pool, rows_per_chunk(n_rows, d), sizeof(Row))
         router.counts = take_indices(pool, widest)
         router.scores = take_doubles(pool, 3 * padded(widest))
     return 0

@@ -5,8 +5,8 @@
 # its own rows as offsets from them, and the entries take those sums at the end.
 
 cdef enum:
-    SWEEP_SUMS = 1 << 16  # in one slab, which must stay in the cache
-    SWEEP_VALUES = 1 << 20
+    SWEEP_SUMS = 1 << 16    # in one slab, which must stay in the cache
+    SWEEP_VALUES = 1 << 20  # no less than a block's, which `insert_checked` relies on
 
 cdef struct SweptLeaf:
     Panel panel  # first, since a node's `work` is taken for a panel

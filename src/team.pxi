@@ -188,7 +188,7 @@ cdef void work_alone(Crew* crew) noexcept nogil:
 
 @cython.final
 cdef class Team:
-    """The threads of one call, as a context manager. `on_rows` is told of rows newly done."""
+    """The threads of a call, as a context manager. `on_rows` is told of rows newly done."""
 
     cdef Crew crew
     cdef public object on_rows
@@ -216,6 +216,7 @@ cdef class Team:
             acquire_eagerly(self.crew.claim)
             self.crew.rest = RESTING
             PyThread_release_lock(self.crew.claim)
+            end_resting_team()
             resting_team = self
 
     cpdef report(self):
@@ -233,16 +234,18 @@ def hire_team(intp n_threads):
     cdef Team team = resting_team
     if team is None or team.crew.size != n_threads:
         return Team(n_threads)
-    resting_team = None
     if end_rest(&team.crew, AT_WORK) == EXPIRED:
+        end_resting_team()
         return Team(n_threads)
-    team.crew.rows_done = 0
+    resting_team, team.crew.rows_done = None, 0
     return team
 
 
-def end_resting_team(bint in_child):
-    """Around a fork. A child has none of the threads, and must not wait for them."""
+cpdef end_resting_team(bint in_child=False):
+    """Now, since a traceback may keep the team. A forked child has no threads to wait for."""
     global resting_team
-    if in_child and resting_team is not None:
-        resting_team.crew.n_helpers = 0
-    resting_team = None
+    if resting_team is not None:
+        if in_child:
+            resting_team.crew.n_helpers = 0
+        dismiss(&resting_team.crew)
+        resting_team = None

@@ -135,6 +135,24 @@ def test_fitting_after_a_fork():
 
 
 @needs_linux
+def test_a_fork_while_a_traceback_holds_the_threads():
+    code = """
+        import os, signal, numpy, birch_fast
+        X = numpy.random.default_rng(0).normal(size=(100000, 8))
+        model = birch_fast.cluster(X, 20, n_jobs=2)
+        X[-1, 0] = numpy.nan
+        try:
+            model.predict(X)
+        except ValueError:
+            child = os.fork()
+            signal.alarm(30)
+        if child:
+            print(os.waitpid(child, 0)[1])
+    """
+    assert run_python(code, PYTHONWARNINGS="ignore") == "0"
+
+
+@needs_linux
 def test_threads_serve_the_next_call_and_then_end():
     code = """
         import os, time, numpy, birch_fast
