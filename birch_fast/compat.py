@@ -58,8 +58,8 @@ class Birch(BirchBase):
         parameters = self._parameters()
         table, features = read_table(X), self._features_of(X)
         table.require_rows()
-        tree = CFTree._for(table.n_features, parameters).insert(table)
-        self._finish(tree, table, self._cluster(tree, parameters.n_clusters))
+        tree = CFTree._for(table.n_features, parameters)
+        self._finish(tree, self._insert(tree, table), self._cluster(tree, parameters.n_clusters))
         self._fitted_parameters = parameters
         self._dtype = np.float32 if table.is_float32 else np.float64
         self._adopt_features(features)
@@ -85,18 +85,21 @@ class Birch(BirchBase):
         table = self._read_like_fitted(X)
         table.require_rows()
         if parameters.has_foreign_clusterer:  # it may fail, and must then leave no trace
-            tree = tree.copy().insert(table)
-            self._finish(tree, table, self._cluster(tree, parameters.n_clusters))
+            tree = tree.copy()
+            self._finish(tree, self._insert(tree, table), self._cluster(tree, parameters.n_clusters))
         else:
-            self._pending_count = self._count_for(tree.insert(table), parameters.n_clusters)
-            self._finish(tree, table, None)
+            nearest = self._insert(tree, table)
+            self._pending_count = self._count_for(tree, parameters.n_clusters)
+            self._finish(tree, nearest, None)
         return self
 
     def predict(self, X: Matrix) -> NDArray[np.integer]:
         """The label of each row's nearest subcluster."""
         table = self._read_like_fitted(X)
         table.require_rows()
-        return self.subcluster_labels_[_nearest_subclusters(self._tree, table)]
+        with start_team(None) as team:
+            nearest = self._tree._contents.labeller.label(self._tree._rows(table), team)
+        return self.subcluster_labels_[nearest]
 
     def transform(self, X: Matrix) -> NDArray[np.floating]:
         """The distance from each row to each subcluster."""
@@ -158,8 +161,16 @@ class Birch(BirchBase):
             raise ValueError("threshold must be above 0")
         return parameters
 
-    def _finish(self, tree: CFTree, table: Table, labels: NDArray[np.integer] | None) -> None:
-        nearest = _nearest_subclusters(tree, table) if self.compute_labels else None
+    def _insert(self, tree: CFTree, table: Table) -> Indices | None:
+        """Returns each row's nearest subcluster, if labels are wanted."""
+        rows = tree._rows(table)
+        with start_team(None) as team:
+            tree._insert(rows, team, in_stream=True)
+            return tree._contents.labeller.label(rows, team) if self.compute_labels else None
+
+    def _finish(
+        self, tree: CFTree, nearest: Indices | None, labels: NDArray[np.integer] | None
+    ) -> None:
         for name in ("subcluster_centers_", "subcluster_labels_", "labels_", "_nearest", "_views"):
             self.__dict__.pop(name, None)
         self._tree = tree
@@ -188,11 +199,6 @@ class Birch(BirchBase):
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in super().__getstate__().items() if name != "_views"}
-
-
-def _nearest_subclusters(tree: CFTree, table: Table) -> Indices:
-    with start_team(None) as team:
-        return tree._contents.labeller.label(tree._rows(table), team)
 
 
 def _ward_labels(tree: CFTree, count: int | None) -> Indices:
