@@ -86,7 +86,9 @@ class Birch(BirchBase):
         table.require_rows()
         if parameters.has_foreign_clusterer:  # it may fail, and must then leave no trace
             tree = tree.copy()
-            self._finish(tree, self._insert(tree, table), self._cluster(tree, parameters.n_clusters))
+            self._finish(
+                tree, self._insert(tree, table), self._cluster(tree, parameters.n_clusters)
+            )
         else:
             nearest = self._insert(tree, table)
             self._pending_count = self._count_for(tree, parameters.n_clusters)
