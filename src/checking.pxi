@@ -20,6 +20,10 @@ cdef inline intp chunk_rows(const Source* source) noexcept nogil:
     )
 
 
+cdef inline bint check_can_wait(const Source* source) noexcept nogil:
+    return not (source.checked or source.sparse or source.normalize)
+
+
 cdef bint read_on_trust(
     const Source* source, intp position, intp n, Row* rows, Stage* stage
 ) noexcept nogil:
@@ -28,13 +32,13 @@ cdef bint read_on_trust(
     A search mostly proves them good. If it does not, the caller owes them `check_trusted`.
     """
     cdef Source trusted = source[0]
-    trusted.checked |= not (source.sparse or source.normalize)
+    trusted.checked |= check_can_wait(source)
     return read_rows(&trusted, position, n, rows, stage)
 
 
 cdef bint check_trusted(const Source* source, const Row* rows, intp n, Stage* stage) noexcept nogil:
     cdef intp i
-    for i in range(0 if source.checked else n):
+    for i in range(n if check_can_wait(source) else 0):
         if not all_good(rows[i].values, rows[i].n_values):
             stage.outcome = BAD_VALUE
     return stage.outcome == READ
