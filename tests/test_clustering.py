@@ -9,7 +9,7 @@ from helpers import ari, assert_same_tree, blobs, nearest, random_blobs, run_pyt
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from sklearn.cluster import KMeans
-from sklearn.datasets import load_digits
+from sklearn.datasets import load_digits, load_sample_image
 
 import birch_fast
 from birch_fast import Birch, CFTree, cluster
@@ -172,3 +172,16 @@ def test_an_empty_batch_changes_nothing(rng, tmp_path):
     Birch(3).fit(X).set_params(refine=0).partial_fit(X[:0]).save(tmp_path / "model")
     model = Birch.load(tmp_path / "model")
     assert_array_equal(model.labels_, model.predict(X))
+
+
+@pytest.mark.parametrize("photo", ["china.jpg", "flower.jpg"])
+@pytest.mark.parametrize("count", [5, 8])
+def test_a_few_clusters_are_not_left_in_a_poor_optimum(photo, count):
+    X = load_sample_image(photo).reshape(-1, 3)[::10].astype(float)
+    best = KMeans(count, n_init=10, random_state=0).fit(X).inertia_
+    assert max(cluster(X[start:], count).inertia for start in range(4)) < 1.02 * best
+
+
+def test_among_many_clusters_each_subcluster_ends_in_the_nearest(rng):
+    model = cluster(CFTree(3, max_subclusters=3000).insert(rng.normal(size=(20000, 3))), 300)
+    assert_array_equal(model.subcluster_labels, nearest(model.subcluster_centers, model.centers))
