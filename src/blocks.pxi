@@ -9,7 +9,7 @@ cdef void refresh_upper_levels(const Tree* tree, Node* node, intp height) noexce
         refresh_entry(tree, node, slot)
 
 
-cdef intp share_out_rows(Block* block, intp n_chunks) noexcept nogil:
+cdef intp collect_shares(Block* block, intp n_chunks) noexcept nogil:
     """Chain each leaf's segments in the order of the chunks. Returns how many leaves have any."""
     cdef Segment* segment
     cdef Share* share
@@ -54,7 +54,7 @@ cdef int insert_block(Block* block, intp position, intp n_rows, Crew* crew) exce
         drain(&pool)
     raise_any_failure(block.source, block.stages, n_chunks)
     tree.version += 1
-    cdef intp n_shares = share_out_rows(block, n_chunks)
+    cdef intp n_shares = collect_shares(block, n_chunks)
     tree.n_entries -= count_entries(block.shares, n_shares)
     run_tasks(crew, fill_leaf, block, n_shares, work)
     tree.n_entries += count_entries(block.shares, n_shares)

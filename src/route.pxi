@@ -103,7 +103,7 @@ cdef void pack_node(Panel* panel, const Node* node) noexcept nogil:
     panel.total_weight = weight_of(node) if panel.kind == VARIANCE else 0
     for slot in range(0 if panel.kind == EUCLIDEAN else node.count):
         if panel.kind == VARIANCE:
-            panel.lightness[slot] = <float>min(panel.total_weight / node.weights[slot], 1e30)
+            panel.lightness[slot] = lightness_of(node.weights[slot], panel.total_weight)
         elif panel.kind == INTERCLUSTER:
             norms[lane_of(panel, slot, FLOAT_LANES)] += <float>(
                 node.sse[slot] / node.weights[slot] * panel.scale * panel.scale

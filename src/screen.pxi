@@ -145,6 +145,11 @@ cdef void pack_panel(
         pack_center(panel, lanes, i, i < n_centers)
 
 
+cdef inline float lightness_of(double weight, double total_weight) noexcept nogil:
+    """The inverse of a weight's share, capped so that float32 can compute with it."""
+    return <float>min(total_weight / weight, 1e30)
+
+
 cdef inline vfloat score_by_variance(
     vfloat scores, vfloat norms, vfloat lightness, vfloat shares
 ) noexcept nogil:

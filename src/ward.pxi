@@ -130,7 +130,7 @@ cdef void query_task(void* job, intp task, intp worker) noexcept nogil:
 
 
 cdef inline void weigh(Ward* ward, intp slot) noexcept nogil:
-    ward.lightness[slot] = <float>min(ward.total_weight / ward.weights[slot], 1e30)
+    ward.lightness[slot] = lightness_of(ward.weights[slot], ward.total_weight)
 
 
 cdef void close_ward_holes(Ward* ward) noexcept nogil:
