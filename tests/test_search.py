@@ -28,7 +28,12 @@ def test_every_shape(n_centers, n_features):
     assert_exact(tree_of(X[:n_centers]), X)
 
 
-@pytest.mark.parametrize("n_centers", [20, 1300])
+def test_too_many_centres_to_screen_all_at_once():
+    X, _ = random_blobs(10600, 3, 10)
+    assert_exact(tree_of(X[:8300]), X[8300:])
+
+
+@pytest.mark.parametrize("n_centers", [20, 600, 1300])
 @pytest.mark.parametrize("n_features", [2, 12, 64])
 @pytest.mark.parametrize(
     "distort",
@@ -48,7 +53,7 @@ def test_where_float32_fails(n_centers, n_features, distort):
     assert_exact(tree_of(X[:n_centers]), X)
 
 
-@pytest.mark.parametrize("n_centers", [30, 1300])
+@pytest.mark.parametrize("n_centers", [30, 700, 1300])
 @pytest.mark.parametrize("n_features", [2, 16, 100])
 def test_rows_all_but_halfway_between_two_centres(rng, n_centers, n_features):
     tree = tree_of(rng.normal(size=(n_centers, n_features)))
@@ -59,7 +64,7 @@ def test_rows_all_but_halfway_between_two_centres(rng, n_centers, n_features):
     assert_array_equal(tree.nearest(X)[0], nearest(X, tree.centers))
 
 
-@pytest.mark.parametrize("side", [4, 40])
+@pytest.mark.parametrize("side", [4, 30, 40])
 def test_the_first_centre_wins_a_tie(rng, side):
     tree = tree_of(2.0 * np.indices((side, side)).reshape(2, -1).T)
     X = rng.integers(0, 2 * side, (5000, 2))
