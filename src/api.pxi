@@ -120,7 +120,7 @@ cdef int api_nearest(
             refuse("the tree is empty")
         build_index(
             &index, &pool, features.centers, features.count, d,
-            repays_pruning(features.count, n_rows), False, &crew,
+            effort_repaid(features.count, d, n_rows), False, &crew,
         )
         run_scan(&scan, &result, &crew)
     finally:

@@ -21,13 +21,12 @@ cdef intp insert_some(
     cdef const Source* source = block.source
     cdef Row rows[CHUNK_ROWS]
     cdef intp i, n_left = source.n_rows - position
-    cdef intp n_swept = next_sweep_rows(tree, source, n_left) if may_sweep else 0
+    cdef intp n_swept = next_round_rows(tree, source, n_left) if may_sweep else 0
     cdef intp n = n_swept or next_block_rows(tree, source, n_left)
     if n and block.rows == NULL:
         allocate_block(block, pool, crew.size)
     if n_swept:
-        insert_sweep(block, position, n, crew)
-        return n
+        return insert_sweep(block, position, n, crew)
     if n:
         insert_block(block, position, n, crew)
     else:
@@ -42,17 +41,16 @@ cdef intp insert_some(
     return n
 
 
-cdef int insert_sweep(Block* block, intp position, intp n_rows, Crew* crew) except -1 nogil:
+cdef intp insert_sweep(Block* block, intp position, intp round_rows, Crew* crew) except -1 nogil:
     cdef Pool pool = Pool(NULL)
     cdef Source refused
+    cdef intp n_rows
     try:
-        sweep_rows(block, position, n_rows, &refused, &pool, crew)
-        block.tree.n_rows += n_rows - refused.n_rows
-        crew.rows_done += n_rows - refused.n_rows
+        n_rows = sweep_rows(block, position, round_rows, &refused, &pool, crew)
         insert_source(block.tree, &refused, False, crew)
     finally:
         drain(&pool)
-    return 0
+    return n_rows
 
 
 cdef int insert_source(
@@ -75,14 +73,6 @@ cdef int insert_source(
     return 0
 
 
-# Features side by side, outside any tree.
-cdef struct Features:
-    intp count
-    double* centers
-    double* weights
-    double* sse
-
-
 cdef int insert_features(Tree* tree, Features features, Crew* crew) except -1 nogil:
     """Another tree's subclusters come sorted by place, so an automatic threshold scatters them."""
     cdef intp i, at = 0, step = scatter_step(features.count) if tree.by_blocks else 1
@@ -102,22 +92,6 @@ cdef int insert_features(Tree* tree, Features features, Crew* crew) except -1 no
         if i % 64 == 63:
             checkpoint(crew)
     return 0
-
-
-cdef intp export_node(const Tree* tree, const Node* node, Features out, intp at) noexcept nogil:
-    """Write a node's entries from `at` on, and return where they end."""
-    copy_values(out.centers + at * tree.n_features, node.centers, node.count * tree.n_features)
-    copy_values(out.weights + at, node.weights, node.count)
-    copy_values(out.sse + at, node.sse, node.count)
-    return at + node.count
-
-
-cdef void export_leaves(const Tree* tree, Features out) noexcept nogil:
-    cdef const Node* leaf = tree.first_leaf
-    cdef intp at = 0
-    while leaf != NULL:
-        at = export_node(tree, leaf, out, at)
-        leaf = leaf.next
 
 
 cdef int insert_and_track(Tree* tree, Features features, intp* members, Crew* crew) except -1 nogil:

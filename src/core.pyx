@@ -33,6 +33,10 @@ include "rows.pxi"
 include "screen.pxi"
 include "lanes.pxi"
 include "match.pxi"
+include "cells.pxi"
+include "grid.pxi"
+include "nearest.pxi"
+include "index.pxi"
 
 # Phases 1 and 2: the CF-tree
 include "node.pxi"
@@ -45,14 +49,13 @@ include "rebuild.pxi"
 include "route.pxi"
 include "fill.pxi"
 include "blocks.pxi"
+include "memo.pxi"
 include "sweep.pxi"
 include "build.pxi"
 include "state.pxi"
 include "tree.pxi"
 
 # Rows against centres: Phase 4, predict and transform
-include "nearest.pxi"
-include "index.pxi"
 include "scan.pxi"
 include "distances.pxi"
 

@@ -13,6 +13,13 @@ cdef struct Feature:
     double weight
     double sse
 
+# Features side by side, outside any tree.
+cdef struct Features:
+    intp count
+    double* centers
+    double* weights
+    double* sse
+
 
 cdef inline double merge_cost(double between, double weight_a, double weight_b) noexcept nogil:
     """What a union adds to the sse, given the gap between the two centres."""

@@ -118,29 +118,41 @@ cdef int prepare_glimpse(Index* index, Pool* pool) except -1 nogil:
     return make_panel(&index.glimpse, pool, cut, n, GLIMPSE_FEATURES, False)
 
 
-cdef inline bint repays_pruning(intp n_centers, int64_t n_rows) noexcept nogil:
+cdef enum Effort:
+    PLAIN
+    PRUNED   # by groups, or by a glimpse
+    GRIDDED  # and by a grid
+
+
+cdef inline Effort effort_repaid(intp n_centers, intp d, int64_t n_rows) noexcept nogil:
+    if repays_grid(n_centers, d, n_rows):
+        return GRIDDED
     if n_centers < FEWEST_TO_GROUP:
-        return n_rows >= 64 * n_centers
-    return n_rows >= 24 * sqrt(n_centers)
+        return PRUNED if n_rows >= 64 * n_centers else PLAIN
+    return PRUNED if n_rows >= 24 * sqrt(n_centers) else PLAIN
 
 
 cdef int build_index(
-    Index* index, Pool* pool, const double* centers, intp n, intp d, bint prune, bint sparse,
+    Index* index, Pool* pool, const double* centers, intp n, intp d, Effort effort, bint sparse,
     Crew* crew,
 ) except -1 nogil:
     """The index lives in `pool`, and reads `centers` for as long as it is used."""
+    cdef bint prune = effort != PLAIN and not sparse
     cdef double* pivots
     index.n_features, index.n_groups, index.widest, index.clear = d, 0, n, NULL
-    if prune and not sparse and n >= FEWEST_TO_GROUP and panel_work(n, d) > 5 * VISIT_WORK:
+    index.centers, index.grid = centers, NULL
+    if prune and n >= FEWEST_TO_GROUP and panel_work(n, d) > 5 * VISIT_WORK:
         index.widest = min(<intp>(1.5 * sqrt(n)), MAX_GROUPS)
         pivots = choose_pivots(pool, centers, n, d, index.widest)
         make_panel(&index.all, pool, pivots, index.widest, d, False)
         group_centers(index, pool, centers, n, crew)
         index.all.n_centers = 0
-        if n > MOST_TO_SCREEN:
-            return 0
+    if effort == GRIDDED:
+        index.grid = lay_grid(pool, centers, n, d)
+    if index.n_groups and n > MOST_TO_SCREEN:
+        return 0
     index.widest = max(index.widest, n)
     make_panel(&index.all, pool, centers, n, d, sparse)
-    if prune and not sparse and n < FEWEST_TO_GROUP and d >= 3 * GLIMPSE_FEATURES:
+    if prune and n < FEWEST_TO_GROUP and d >= 3 * GLIMPSE_FEATURES:
         prepare_glimpse(index, pool)
     return 0

@@ -29,13 +29,11 @@ cdef inline bint suits_lanes(const Panel* panel, intp n_rows) noexcept nogil:
 
 
 cdef inline void turn_rows(
-    const Panel* panel, const Row* rows, intp n, float* turned, intp d
+    const double* origin, double scale, const Row* rows, intp n, float* turned, intp d
 ) noexcept nogil:
-    """Write the rows feature by feature in the panel's frame. The last fills the spare lanes."""
+    """Write the rows feature by feature, moved and scaled. The last fills the spare lanes."""
     cdef Row padded[LANE_ROWS]
     cdef const double* lines[SQUARE_SIDE]
-    cdef const double* origin = panel.origin
-    cdef double scale = panel.scale
     cdef intp r, line, first, feature
     if n < LANE_ROWS:
         for r in range(LANE_ROWS):
@@ -185,7 +183,7 @@ cdef inline uint64_t race_rows(
     cdef uint64_t decided = 0
     for i in range(n_races):
         first = i * LANE_ROWS
-        turn_rows(panel, rows + first, n - first, <float*>turned + first * d, d)
+        turn_rows(panel.origin, panel.scale, rows + first, n - first, <float*>turned + first * d, d)
     for i in range(n_races):
         first = i * LANE_ROWS
         decided |= run_race(

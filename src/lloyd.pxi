@@ -28,10 +28,9 @@ cdef int match_points(
     cdef Index index
     if k == 0 or n == 0:
         return 0
+    cdef intp d = points.n_values
     try:
-        build_index(
-            &index, &pool, centers, k, points.n_values, repays_pruning(k, n // 4), False, crew
-        )
+        build_index(&index, &pool, centers, k, d, effort_repaid(k, d, n // 4), False, crew)
         match_all(&index, points, n, gaps, crew)
     finally:
         drain(&pool)

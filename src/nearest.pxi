@@ -26,24 +26,44 @@ cdef struct Index:
     float* spans    # likewise, twice the distance between each two pivots
     Panel glimpse   # wide centres, cut down to their first features
     double* clear   # for each centre, the gap within which it is surely the nearest; or NULL
+    Grid* grid      # or NULL
+    const double* centers
+
+# Copies of some of the rows in hand.
+cdef struct Picked:
+    Row* rows
+    intp* places
+    double* gaps
 
 # One thread's working space, for as many rows as it is given at a time.
 cdef struct Searcher:
     Tile* tile
-    Row* picked
-    intp* picked_rows
-    double* picked_gaps
+    Picked picked
+    Picked strays      # that the grid left in doubt
     vfloat* scores     # of every row against every pivot
     double* norms      # of the rows, in the scale of those scores
     intp* homes        # each row's own pivot
     uint64_t* visits   # for each group, one bit for each row that must search it
     double work        # of the latest search by groups, in the units of `panel_work`
-    intp plain_turns   # searches for which no shortcut is tried
+    intp plain_turns   # searches for which neither groups nor a glimpse are tried
+    intp gridless_turns
 
 
 cdef inline double panel_work(intp n_centers, intp d) noexcept nogil:
     """Roughly the multiply-adds that one row's screening is worth."""
     return (n_centers + 50.0) * (d + 3)
+
+
+cdef int allocate_picked(Picked* picked, Pool* pool, intp n_rows) except -1 nogil:
+    picked.rows = <Row*>take(pool, n_rows, sizeof(Row))
+    picked.places, picked.gaps = take_indices(pool, n_rows), take_doubles(pool, n_rows)
+    return 0
+
+
+cdef void put_back(Picked picked, intp n_picked, Row* rows, double* gaps) noexcept nogil:
+    cdef intp i
+    for i in range(n_picked):
+        rows[picked.places[i]].slot, gaps[picked.places[i]] = picked.rows[i].slot, picked.gaps[i]
 
 
 cdef Searcher* allocate_searchers(
@@ -58,9 +78,9 @@ cdef Searcher* allocate_searchers(
             pool, 1, index.widest, index.n_features, index.all.sparse, FLOAT_LANES
         )
         if index.n_groups or index.clear != NULL:
-            searcher.picked = <Row*>take(pool, n_rows, sizeof(Row))
-            searcher.picked_rows = take_indices(pool, n_rows)
-            searcher.picked_gaps = take_doubles(pool, n_rows)
+            allocate_picked(&searcher.picked, pool, n_rows)
+        if index.grid != NULL:
+            allocate_picked(&searcher.strays, pool, n_rows)
         if index.n_groups:
             searcher.scores = <vfloat*>take(
                 pool, (n_rows + QUAD) * index.top.n_vectors, sizeof(vfloat)
@@ -83,6 +103,7 @@ cdef void make_visits(
 ) noexcept nogil:
     """Search each group for the rows that are to visit it, and clear the plan."""
     cdef uint64_t* word = searcher.visits
+    cdef Picked picked = searcher.picked
     cdef const Group* group
     cdef intp g, i, row, member, n_picked
     cdef double found
@@ -93,16 +114,16 @@ cdef void make_visits(
             while word[0]:
                 row = 64 * i + lowest_bit(word[0])
                 word[0] &= word[0] - 1
-                searcher.picked[n_picked], searcher.picked_rows[n_picked] = rows[row], row
+                picked.rows[n_picked], picked.places[n_picked] = rows[row], row
                 n_picked += group.members != NULL
             word += 1
         searcher.work += n_picked * (
             VISIT_WORK + panel_work(group.panel.n_centers, index.n_features)
         )
-        match_rows(&group.panel, searcher.tile, searcher.picked, n_picked, searcher.picked_gaps)
+        match_rows(&group.panel, searcher.tile, picked.rows, n_picked, picked.gaps)
         for i in range(n_picked):
-            row, found = searcher.picked_rows[i], searcher.picked_gaps[i]
-            member = group.members[searcher.picked[i].slot]
+            row, found = picked.places[i], picked.gaps[i]
+            member = group.members[picked.rows[i].slot]
             better = (found < gaps[row]) | ((found == gaps[row]) & (member < rows[row].slot))
             rows[row].slot += better * (member - rows[row].slot)
             gaps[row] = min(gaps[row], found)
@@ -162,26 +183,24 @@ cdef void search_by_glimpse(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
 ) noexcept nogil:
     """Guess from a few features, and search in full only where the guess cannot be proved."""
-    cdef intp i, row, done = 0, n_picked = 0, d = index.n_features
+    cdef Picked picked = searcher.picked
+    cdef intp i, done = 0, n_picked = 0, d = index.n_features
     while done < n:
         screen_batch(&index.glimpse, searcher.tile, rows + done, n - done)
         done += batch_rows(&index.glimpse, n - done)
     for i in range(n):
         gaps[i] = gap(rows[i].values, index.all.centers + rows[i].slot * d, d)
-        searcher.picked[n_picked], searcher.picked_rows[n_picked] = rows[i], i
+        picked.rows[n_picked], picked.places[n_picked] = rows[i], i
         n_picked += not gaps[i] < index.clear[rows[i].slot]
-    match_rows(&index.all, searcher.tile, searcher.picked, n_picked, searcher.picked_gaps)
-    for i in range(n_picked):
-        row = searcher.picked_rows[i]
-        rows[row].slot, gaps[row] = searcher.picked[i].slot, searcher.picked_gaps[i]
+    match_rows(&index.all, searcher.tile, picked.rows, n_picked, picked.gaps)
+    put_back(picked, n_picked, rows, gaps)
     if 2 * n_picked > n:  # the clusters overlap, so guessing does not pay
         searcher.plain_turns = 64
 
 
-cdef void search_rows(
+cdef void search_without_grid(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
 ) noexcept nogil:
-    """Set each row's slot to its first nearest centre, and write the gap to it."""
     if searcher.plain_turns == 0 and index.n_groups:
         search_groups(index, searcher, rows, n, gaps)
     elif searcher.plain_turns == 0 and index.clear != NULL:
@@ -189,6 +208,38 @@ cdef void search_rows(
     else:
         searcher.plain_turns -= 1
         match_rows(&index.all, searcher.tile, rows, n, gaps)
+
+
+cdef intp search_by_grid(
+    const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
+) noexcept nogil:
+    """Returns how many rows the grid left to the other ways."""
+    cdef Picked strays = searcher.strays
+    cdef intp row, first = 0, n_strays = 0
+    cdef uint64_t in_doubt
+    while first < n:
+        in_doubt = match_in_grid(index.grid, index.centers, rows + first, n - first, gaps + first)
+        while in_doubt:
+            row = first + lowest_bit(in_doubt)
+            in_doubt &= in_doubt - 1
+            strays.rows[n_strays], strays.places[n_strays] = rows[row], row
+            n_strays += 1
+        first += LANE_BATCH
+    if n_strays:
+        search_without_grid(index, searcher, strays.rows, n_strays, strays.gaps)
+        put_back(strays, n_strays, rows, gaps)
+    return n_strays
+
+
+cdef void search_rows(
+    const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
+) noexcept nogil:
+    """Set each row's slot to its first nearest centre, and write the gap to it."""
+    if index.grid == NULL or searcher.gridless_turns > 0:
+        searcher.gridless_turns -= 1
+        search_without_grid(index, searcher, rows, n, gaps)
+    elif 2 * search_by_grid(index, searcher, rows, n, gaps) > n:
+        searcher.gridless_turns = 16
 
 
 cdef struct Matching:

@@ -245,6 +245,22 @@ cdef void append_child(const Tree* tree, Node* node, Node* child) noexcept nogil
     refresh_entry(tree, node, node.count - 1)
 
 
+cdef intp export_node(const Tree* tree, const Node* node, Features out, intp at) noexcept nogil:
+    """Write a node's entries from `at` on, and return where they end."""
+    copy_values(out.centers + at * tree.n_features, node.centers, node.count * tree.n_features)
+    copy_values(out.weights + at, node.weights, node.count)
+    copy_values(out.sse + at, node.sse, node.count)
+    return at + node.count
+
+
+cdef void export_leaves(const Tree* tree, Features out) noexcept nogil:
+    cdef const Node* leaf = tree.first_leaf
+    cdef intp at = 0
+    while leaf != NULL:
+        at = export_node(tree, leaf, out, at)
+        leaf = leaf.next
+
+
 cdef int plant(Tree* tree, intp outlier_capacity) except -1 nogil:
     """Make an empty tree from a zeroed one whose parameters are set. `uproot` frees it."""
     tree.scores_stride = 2 * padded(max(tree.branching_factor, tree.leaf_capacity))

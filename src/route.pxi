@@ -34,6 +34,7 @@ cdef struct Block:
     intp position
     intp n_rows
     intp chunk_rows    # in this block
+    intp next_memo     # the position from which a sweep may start one again
     Row* rows          # chunk by chunk, each sorted by leaf
     Segment* segments  # chunk by chunk
     intp n_segments[BLOCK_CHUNKS]

@@ -62,31 +62,31 @@ cdef void tally(
     const Scan* scan, Slab* slab, intp position, const Row* rows, intp n, const double* gaps
 ) noexcept nogil:
     cdef Slab own = slab[0]  # a copy, since neighbouring slabs share a cache line
-    cdef intp i, j, width = scan.width, d = scan.source.n_features
+    cdef const double* centers = scan.centers
+    cdef bint sparse = scan.source.sparse
+    cdef intp i, j, width = scan.width, d = 0 if sparse else width - 2
     cdef double* sums
-    cdef const Row* row
+    cdef double between
+    cdef Row row
     for i in range(n):
-        row = &rows[i]
+        row, between = rows[i], gaps[i]
         if row.slot < 0:
             continue
-        own.total += row.weight * gaps[i]
-        if gaps[i] > own.worst_gap and row.weight > 0:
-            own.worst_gap, own.worst_position = gaps[i], position + i
-        if width == 0:
-            continue
-        sums = own.sums + row.slot * width
-        if width > 2 and row.indices == NULL:
-            add_offset(sums, row, scan.centers + row.slot * d, gaps[i], d)
-            continue
-        add_offset(sums, row, NULL, gaps[i], 0)
-        for j in range(row.n_values if width > 2 else 0):  # the centre is taken off at the end
-            sums[2 + row.indices[j]] += row.weight * row.values[j]
+        own.total += row.weight * between
+        if between > own.worst_gap and row.weight > 0:
+            own.worst_gap, own.worst_position = between, position + i
+        if width:
+            sums = own.sums + row.slot * width
+            add_offset(sums, &row, centers + row.slot * d, between, d)
+            for j in range(row.n_values if sparse and width > 2 else 0):
+                sums[2 + row.indices[j]] += row.weight * row.values[j]  # less the centre, later
     slab[0] = own
 
 
 cdef void scan_slab(void* job, intp task, intp worker) noexcept nogil:
     cdef const Scan* scan = <Scan*>job
     cdef const intp* order = scan.source.order
+    cdef intp* labels = scan.labels
     cdef Row* rows = scan.readers[worker].rows
     cdef double* gaps = scan.readers[worker].gaps
     cdef intp i, n, position = scan.round_start + task * scan.slab_rows
@@ -95,14 +95,16 @@ cdef void scan_slab(void* job, intp task, intp worker) noexcept nogil:
         n = min(scan.chunk_rows, end - position)
         if not read_on_trust(scan.source, position, n, rows, &scan.stages[worker]):
             return
+        for i in range(0, n if labels != NULL and order == NULL else 0, 8):
+            prefetch(labels + position + i)
         search_rows(scan.index, &scan.searchers[worker], rows, n, gaps)
         if not squared_norm(gaps, n) < 1e300 and not check_trusted(
             scan.source, rows, n, &scan.stages[worker]
         ):
             return
         assign_clusters(scan, rows, n, gaps, scan.searchers[worker].tile)
-        for i in range(n if scan.labels != NULL else 0):
-            scan.labels[position + i if order == NULL else order[position + i]] = rows[i].slot
+        for i in range(n if labels != NULL else 0):
+            labels[position + i if order == NULL else order[position + i]] = rows[i].slot
         for i in range(n if scan.gaps != NULL else 0):
             scan.gaps[position + i if order == NULL else order[position + i]] = gaps[i]
         if scan.centers != NULL:
@@ -194,17 +196,17 @@ cdef class Centers:
     cdef BuiltIndex index_for(self, Rows rows, Team team):
         cdef intp n = self.points.shape[0], d = self.points.shape[1]
         cdef bint sparse = rows.source.sparse
-        cdef bint prune = repays_pruning(n, rows.source.n_rows)
+        cdef Effort effort = effort_repaid(n, d, rows.source.n_rows)
         if rows.source.n_features != d:
             raise ValueError("the rows and the centres differ in width")
-        cdef BuiltIndex built = self.indexes.get((sparse, prune))
+        cdef BuiltIndex built = self.indexes.get((sparse, effort))
         if built is None:
             built = BuiltIndex()
             with nogil:
                 build_index(
-                    &built.index, &built.pool, &self.points[0, 0], n, d, prune, sparse, &team.crew
+                    &built.index, &built.pool, &self.points[0, 0], n, d, effort, sparse, &team.crew
                 )
-            self.indexes[sparse, prune] = built
+            self.indexes[sparse, effort] = built
         return built
 
     def scan(

@@ -2,33 +2,39 @@
 #
 # A block hands each row from the thread that routed it to the one that fills its leaf, which on
 # narrow rows costs more than the arithmetic. In a sweep the entries stay put: each slab adds up
-# its own rows as offsets from them, and the entries take those sums at the end.
+# its own rows as offsets from them, and the entries take those sums at the end. A sweep is one
+# round of rows routed down the tree, or many rounds looked up in a memo.
 
 cdef enum:
-    SWEEP_SUMS = 1 << 16    # in one slab, which must stay in the cache
-    SWEEP_VALUES = 1 << 20  # no less than a block's, which `insert_checked` relies on
+    SWEEP_SUMS = 1 << 16    # in one slab, which must stay in the cache. It keeps a memo to 16 bits
+    ROUND_VALUES = 1 << 20  # no less than a block's, which `insert_checked` relies on
+    MOST_WAITING = 4096     # refused rows that may wait for another round
 
 cdef struct SweptLeaf:
     Panel panel  # first, since a node's `work` is taken for a panel
     Node* node
-    intp first   # where its entries' sums start, in each slab's
+    intp first   # the place of its first entry among all
 
 cdef struct Sweep:
     Block* block
+    Memo* memo        # or NULL, to route the rows down the tree
     SweptLeaf* leaves
-    intp n_rows
+    Features entries
+    intp round_rows
     intp n_slabs
     intp slab_rows
     intp n_sums       # in each slab: weight, sse and offsets for every entry
     double* sums
-    double* refused   # rows that no entry was sure to take, from each slab's first row on
+    double* refused   # rows that no entry was sure to take: those waiting, then room for each slab
     double* weights   # of those rows
+    intp n_waiting
     intp n_refused[BLOCK_CHUNKS]
+    intp n_strays[BLOCK_CHUNKS]
 
 
-cdef intp next_sweep_rows(const Tree* tree, const Source* source, intp n_left) noexcept nogil:
-    """Rows for the next sweep, or 0. Only D4 can vouch for a row without seeing the others."""
-    cdef intp d = tree.n_features, n_rows = min(min(tree.n_rows // 2, SWEEP_VALUES // d), n_left)
+cdef intp next_round_rows(const Tree* tree, const Source* source, intp n_left) noexcept nogil:
+    """Rows for a sweep's round, or 0. Only D4 can vouch for a row without seeing the others."""
+    cdef intp d = tree.n_features, n_rows = min(min(tree.n_rows // 2, ROUND_VALUES // d), n_left)
     if (
         tree.by_blocks and routes_by_screen(tree, source) and tree.absorption == VARIANCE
         and tree.max_diameter == INFINITY and d <= NARROW
@@ -38,62 +44,110 @@ cdef intp next_sweep_rows(const Tree* tree, const Source* source, intp n_left) n
     return 0
 
 
-cdef inline void sum_segment(
-    Sweep* sweep, intp slab, const Segment* segment, intp d
+cdef inline void sum_rows_of_width(
+    Sweep* sweep, intp slab, intp first_entry, const Row* rows, intp n, intp d
 ) noexcept nogil:
-    cdef double* sums = sweep.sums + slab * sweep.n_sums + (<SweptLeaf*>segment.leaf.work).first
-    cdef const double* centers = segment.leaf.centers
+    cdef double* sums = sweep.sums + slab * sweep.n_sums + first_entry * (d + 2)
+    cdef const double* centers = sweep.entries.centers + first_entry * d
     cdef double between, threshold = sweep.block.tree.threshold
-    cdef const Row* rows = segment.rows
     cdef Row row
     cdef intp i, at
-    for i in range(segment.n_rows):
+    for i in range(n):
         row = rows[i]
         between = gap(row.values, centers + row.slot * d, d)
         if row.weight * between <= threshold:  # D4 is less, whatever the entry weighs
             add_offset(sums + row.slot * (d + 2), &row, centers + row.slot * d, between, d)
         else:
-            at = slab * sweep.slab_rows + sweep.n_refused[slab]
+            at = sweep.n_waiting + slab * sweep.slab_rows + sweep.n_refused[slab]
             copy_values(sweep.refused + at * d, row.values, d)
             sweep.weights[at] = row.weight
             sweep.n_refused[slab] += 1
 
 
-cdef void sweep_slab(void* job, intp slab, intp worker) noexcept nogil:
-    cdef Sweep* sweep = <Sweep*>job
+cdef void sum_rows(
+    Sweep* sweep, intp slab, intp first_entry, const Row* rows, intp n
+) noexcept nogil:
+    """The rows' slots count from `first_entry`."""
+    cdef intp d = sweep.block.tree.n_features
+    if d == 1:
+        sum_rows_of_width(sweep, slab, first_entry, rows, n, 1)
+    elif d == 2:
+        sum_rows_of_width(sweep, slab, first_entry, rows, n, 2)
+    elif d == 3:
+        sum_rows_of_width(sweep, slab, first_entry, rows, n, 3)
+    elif d == 4:
+        sum_rows_of_width(sweep, slab, first_entry, rows, n, 4)
+    else:
+        sum_rows_of_width(sweep, slab, first_entry, rows, n, d)
+
+
+cdef bint sweep_by_tree(Sweep* sweep, intp slab, intp worker, intp position, intp n) noexcept nogil:
     cdef Block* block = sweep.block
     cdef Router* router = &block.routers[worker]
     cdef Segment* segment
-    cdef intp i, n, d = block.tree.n_features, done = slab * sweep.slab_rows
-    cdef intp end = min(done + sweep.slab_rows, sweep.n_rows)
-    memset(sweep.sums + slab * sweep.n_sums, 0, sweep.n_sums * sizeof(double))
-    while done < end:
-        n = min(block.chunk_rows, end - done)
-        if not route_rows(block, router, worker, block.position + done, n):
-            return
-        for i in range(block.n_segments[worker]):
-            segment = &block.segments[worker * block.chunk_rows + i]
-            choose_slots(block, router, segment.leaf, segment.rows, segment.n_rows)
-            if d == 1:
-                sum_segment(sweep, slab, segment, 1)
-            elif d == 2:
-                sum_segment(sweep, slab, segment, 2)
-            elif d == 3:
-                sum_segment(sweep, slab, segment, 3)
-            elif d == 4:
-                sum_segment(sweep, slab, segment, 4)
-            else:
-                sum_segment(sweep, slab, segment, d)
-        done += n
+    cdef intp i
+    if not route_rows(block, router, worker, position, n):
+        return False
+    for i in range(block.n_segments[worker]):
+        segment = &block.segments[worker * block.chunk_rows + i]
+        choose_slots(block, router, segment.leaf, segment.rows, segment.n_rows)
+        sum_rows(sweep, slab, (<SweptLeaf*>segment.leaf.work).first, segment.rows, segment.n_rows)
+    return True
+
+
+cdef bint sweep_by_memo(Sweep* sweep, intp slab, intp worker, intp position, intp n) noexcept nogil:
+    cdef Block* block = sweep.block
+    cdef Row* rows = block.routers[worker].unsorted
+    cdef Stage* stage = &block.stages[worker]
+    if not read_on_trust(block.source, position, n, rows, stage):
+        return False
+    cdef intp n_strays = look_up_rows(sweep.memo, worker, rows, n)
+    if not check_trusted(block.source, sweep.memo.missed[worker].rows, n_strays, stage):
+        return False
+    sweep.n_strays[slab] += n_strays
+    sum_rows(sweep, slab, 0, rows, n)
+    return True
+
+
+cdef void sweep_slab(void* job, intp slab, intp worker) noexcept nogil:
+    cdef Sweep* sweep = <Sweep*>job
+    cdef intp n, position = sweep.block.position + slab * sweep.slab_rows
+    cdef intp end = min(position + sweep.slab_rows, sweep.block.position + sweep.round_rows)
+    cdef bint is_read = True
+    while position < end and is_read:
+        n = min(sweep.block.chunk_rows, end - position)
+        if sweep.memo == NULL:
+            is_read = sweep_by_tree(sweep, slab, worker, position, n)
+        else:
+            is_read = sweep_by_memo(sweep, slab, worker, position, n)
+        position += n
+
+
+cdef bint run_round(Sweep* sweep, Crew* crew) except -1 nogil:
+    """True if the entries suited the rows well enough to stay put for another round."""
+    cdef intp slab, n, at, n_strays = 0, start = sweep.n_waiting, d = sweep.block.tree.n_features
+    memset(sweep.n_refused, 0, sizeof(sweep.n_refused))
+    memset(sweep.n_strays, 0, sizeof(sweep.n_strays))
+    run_tasks(crew, sweep_slab, sweep, sweep.n_slabs, 100.0 * sweep.round_rows * (d + 12))
+    raise_any_failure(sweep.block.source, sweep.block.stages, sweep.n_slabs)
+    for slab in range(sweep.n_slabs):
+        at, n = start + slab * sweep.slab_rows, sweep.n_refused[slab]
+        memmove(sweep.refused + sweep.n_waiting * d, sweep.refused + at * d, n * d * sizeof(double))
+        memmove(sweep.weights + sweep.n_waiting, sweep.weights + at, n * sizeof(double))
+        sweep.n_waiting += n
+        n_strays += sweep.n_strays[slab]
+    sweep.block.position += sweep.round_rows
+    crew.rows_done += sweep.round_rows - (sweep.n_waiting - start)
+    return sweep.n_waiting <= MOST_WAITING and 8 * n_strays <= sweep.round_rows
 
 
 cdef void take_sums(void* job, intp task, intp _worker) noexcept nogil:
     cdef Sweep* sweep = <Sweep*>job
     cdef const Tree* tree = sweep.block.tree
     cdef Node* leaf = sweep.leaves[task].node
-    cdef double* sums = sweep.sums + sweep.leaves[task].first
-    cdef double* center
     cdef intp i, slab, slot, d = tree.n_features
+    cdef double* sums = sweep.sums + sweep.leaves[task].first * (d + 2)
+    cdef double* center
     for slab in range(1, sweep.n_slabs):
         for i in range(leaf.count * (d + 2)):
             sums[i] += sums[slab * sweep.n_sums + i]
@@ -119,38 +173,52 @@ cdef SweptLeaf* lay_out_leaves(const Tree* tree, Pool* pool) except NULL nogil:
         allocate_route_panel(&swept[i].panel, pool, tree, leaf.count)
         pack_node(&swept[i].panel, leaf)
         swept[i].node, swept[i].first, leaf.work = leaf, first, &swept[i]
-        first += leaf.count * (tree.n_features + 2)
+        first += leaf.count
         leaf = leaf.next
     return swept
 
 
-cdef int sweep_rows(
-    Block* block, intp position, intp n_rows, Source* left, Pool* pool, Crew* crew
-) except -1 nogil:
-    """Sets `left` to the rows that are still to be inserted, which live in `pool`."""
-    cdef Tree* tree = block.tree
-    cdef Sweep sweep
-    cdef intp slab, n_left = 0, d = tree.n_features, size = sizeof(double)
-    memset(&sweep, 0, sizeof(Sweep))
-    block.position = position
-    block.chunk_rows = rows_per_chunk(min(n_rows, max_block_rows(block.source)), d)
-    sweep.block, sweep.n_rows, sweep.n_sums = block, n_rows, tree.n_entries * (d + 2)
-    sweep.n_slabs = clamp(n_rows // (2 * block.chunk_rows), 1, BLOCK_CHUNKS)
-    sweep.slab_rows = ceil_div(n_rows, sweep.n_slabs)
-    sweep.sums = take_doubles(pool, sweep.n_slabs * sweep.n_sums)
-    sweep.refused, sweep.weights = take_doubles(pool, n_rows * d), take_doubles(pool, n_rows)
+cdef int prepare_sweep(Sweep* sweep, Block* block, intp round_rows, Pool* pool) except -1 nogil:
+    cdef const Tree* tree = block.tree
+    cdef intp d = tree.n_features, n = tree.n_entries
+    memset(sweep, 0, sizeof(Sweep))
+    block.chunk_rows = rows_per_chunk(min(round_rows, max_block_rows(block.source)), d)
+    sweep.block, sweep.round_rows, sweep.n_sums = block, round_rows, n * (d + 2)
+    sweep.n_slabs = clamp(round_rows // (2 * block.chunk_rows), 1, BLOCK_CHUNKS)
+    sweep.slab_rows = ceil_div(round_rows, sweep.n_slabs)
+    sweep.sums = <double*>take_zeroed(pool, sweep.n_slabs * sweep.n_sums, sizeof(double))
+    sweep.refused = take_doubles(pool, (MOST_WAITING + round_rows + BLOCK_CHUNKS) * d)
+    sweep.weights = take_doubles(pool, MOST_WAITING + round_rows + BLOCK_CHUNKS)
+    sweep.entries = Features(
+        n, take_doubles(pool, n * d), take_doubles(pool, n), take_doubles(pool, n)
+    )
+    export_leaves(tree, sweep.entries)
     prepare_routes(block, pool)
     sweep.leaves = lay_out_leaves(tree, pool)
-    run_tasks(crew, sweep_slab, &sweep, sweep.n_slabs, 100.0 * n_rows * (d + 12))
-    raise_any_failure(block.source, block.stages, sweep.n_slabs)
+    return 0
+
+
+cdef intp sweep_rows(
+    Block* block, intp position, intp round_rows, Source* left, Pool* pool, Crew* crew
+) except -1 nogil:
+    """Returns how many rows it read. `left`, in `pool`, are those still to be inserted."""
+    cdef Tree* tree = block.tree
+    cdef Sweep sweep
+    cdef intp d = tree.n_features, end = min(position + 2 * tree.n_rows, block.source.n_rows)
+    block.position = position
+    prepare_sweep(&sweep, block, round_rows, pool)
+    if (
+        tree.distance == EUCLIDEAN and end - position >= MEMO_ROWS and position >= block.next_memo
+    ):
+        block.next_memo = end  # even if this one ends early, so that few are ever wasted
+        sweep.memo = start_memo(tree, sweep.entries, end - position, block.chunk_rows, pool, crew)
+    while run_round(&sweep, crew) and sweep.memo != NULL and block.position < end:
+        sweep.round_rows = min(round_rows, end - block.position)
+        checkpoint(crew)
     tree.version += 1
     run_tasks(crew, take_sums, &sweep, tree.n_leaves, 16.0 * sweep.n_slabs * sweep.n_sums)
     refresh_upper_levels(tree, tree.root, tree.height)
-    for slab in range(sweep.n_slabs):
-        position, n_rows = slab * sweep.slab_rows, sweep.n_refused[slab]
-        memmove(sweep.refused + n_left * d, sweep.refused + position * d, n_rows * d * size)
-        memmove(sweep.weights + n_left, sweep.weights + position, n_rows * size)
-        n_left += n_rows
-    left[0] = packed_source(sweep.refused, n_left, d)
+    tree.n_rows += block.position - position - sweep.n_waiting
+    left[0] = packed_source(sweep.refused, sweep.n_waiting, d)
     left.weights, left.checked = sweep.weights, True
-    return 0
+    return block.position - position

@@ -4,16 +4,17 @@ import numpy as np
 import pytest
 from helpers import assert_same_tree, assert_summarizes, random_blobs
 from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from birch_fast import CFTree, cluster
 
 
-def settled_tree(centers, weights, sse, **parameters):
+def settled_tree(centers, weights, sse, n_rows=10**6, **parameters):
     """A tree of these subclusters that takes any row, as it would after very many."""
     tree = CFTree(centers.shape[1], order="given", **parameters)
     state = tree.insert_features(centers, weights, sse)._state()
-    state.arrays["tree_reals"][0], state.arrays["tree_integers"][0] = 1e12, 10**6
+    state.arrays["tree_reals"][0], state.arrays["tree_integers"][0] = 1e12, n_rows
     return CFTree._from_state(state)
 
 
@@ -66,6 +67,42 @@ def test_rows_that_a_sweep_refuses_get_entries_of_their_own(rng, n_features, bra
     assert_summarizes(one, X, weights)
     assert len(one) <= 200
     assert one.weights[one.centers[:, 0] > 1e6 + 250].sum() == weights[90000::3].sum()
+
+
+MEMO_ROWS = 2**21 + 5000
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 3, 4])
+def test_millions_of_rows_join_entries_all_but_as_near_as_the_nearest(rng, n_features):
+    tree = settled_tree(rng.random((70, n_features)), np.full(70, 1e-3), np.full(70, 1e-5), 2**21)
+    centers, before = tree.centers, tree.sse.sum()
+    X = rng.random((MEMO_ROWS, n_features))
+    X[::100] += 1  # beyond the cells
+    labels = KDTree(centers).query(X)[1]
+    counts = np.bincount(labels)
+    means = np.column_stack([np.bincount(labels, column) for column in X.T]) / counts[:, None]
+    tree.insert(X).check()
+    assert_allclose(tree.weights.sum(), len(X) + 0.07, rtol=1e-12)
+    assert np.abs(tree.weights - counts).sum() < 0.02 * len(X)
+    assert_allclose(tree.sse.sum() - before, ((X - means[labels]) ** 2).sum(), rtol=0.02)
+
+
+@pytest.mark.parametrize("n_far", [100, 500000], ids=["a few wait", "many end the sweep"])
+def test_a_long_sweep_loses_no_row(rng, n_far):
+    X = rng.normal(size=(2 * MEMO_ROWS, 2))
+    X[-800000:][rng.choice(800000, n_far, replace=False)] += 500
+    weights = rng.integers(1, 4, size=len(X))
+    one, five = (
+        CFTree(2, max_subclusters=200, order="given", n_jobs=n_jobs).insert(X, weights)
+        for n_jobs in (1, 5)
+    )
+    one.check()
+    assert_same_tree(one, five)
+    assert_summarizes(one, X, weights)
+    assert one.weights[one.centers[:, 0] > 250].sum() == weights[X[:, 0] > 250].sum()
+    X[-5, 1] = np.nan
+    with pytest.raises(ValueError, match=f"NaN at row {len(X) - 5}, column 1"):
+        cluster(X, 20, max_subclusters=200, order="given", compute_labels=False, refine=1)
 
 
 def test_equal_rows_leave_a_swept_entry_exact(rng):

@@ -71,6 +71,36 @@ def test_the_first_centre_wins_a_tie(rng, side):
     assert_array_equal(tree.nearest(X)[0], nearest(X, tree.centers))
 
 
+@pytest.mark.parametrize(("n_features", "n_rows"), [(1, 9000), (2, 9000), (3, 60000), (4, 270000)])
+@pytest.mark.parametrize(
+    "distort",
+    [
+        lambda X: X,
+        lambda X: X * 1e-25,
+        lambda X: X * 1e110,
+        lambda X: X + 1e12,
+        lambda X: X**5,
+        lambda X: X * (np.arange(X.shape[1]) == 0),
+        lambda X: X + 1e8 * (np.arange(len(X)) % 3)[:, None],
+        lambda X: X * np.geomspace(1, 1e6, len(X))[:, None],
+    ],
+)
+def test_narrow_rows_that_are_many_enough_for_a_grid(rng, n_features, n_rows, distort):
+    X = distort(rng.normal(size=(n_rows, n_features)))
+    tree = tree_of(X[:65])
+    assert_array_equal(tree.nearest(X)[0], nearest(X, tree.centers))
+
+
+@pytest.mark.parametrize(("n_features", "side"), [(1, 300), (2, 30), (3, 5), (4, 3)])
+@pytest.mark.parametrize("nudge", [0, 1e-9, 1e-6, 1e-4])
+def test_ties_and_near_ties_in_a_grid(rng, n_features, side, nudge):
+    tree = tree_of(2.0 * np.indices((side,) * n_features).reshape(n_features, -1).T)
+    places = rng.integers(0, 2 * side, (4000, n_features)) + nudge * rng.normal(size=(4000, 1))
+    places[1000:] += rng.random((3000, n_features))  # clear cases, so that the grid stays in use
+    chosen = rng.integers(4000, size=340000)
+    assert_array_equal(tree.nearest(places[chosen])[0], nearest(places, tree.centers)[chosen])
+
+
 def test_a_guess_from_the_first_features_is_never_trusted(rng):
     centers = rng.normal(0, 5, (10, 80))
     X = centers[rng.integers(10, size=5000)] + rng.normal(size=(5000, 80))

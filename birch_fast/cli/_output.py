@@ -4,7 +4,7 @@ import gzip
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -75,11 +75,18 @@ def _in_background(write: Write, path: Path) -> Iterator[Write]:
             writing = threads.submit(write, part, labels)
             if syncing.done():
                 syncing.result()
-                syncing = threads.submit(os.fsync, file.fileno())
+                syncing = threads.submit(_sync_and_forget, file.fileno())
 
         yield hand_over
         writing.result()
         syncing.result()
+
+
+def _sync_and_forget(descriptor: int) -> None:
+    """The pages that are on disk can hold the next batches, and so spare the input's."""
+    os.fsync(descriptor)
+    with suppress(AttributeError):  # only some systems take advice
+        os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _for_every_row(part: Part, labels: Indices) -> Indices:
