@@ -75,7 +75,7 @@ cdef inline void run_heat(
             for half in range(2):
                 total = &sums[c * 2 + half]
                 if kind == MANHATTAN:
-                    total[0] = total[0] + abs_f(rows[feature * 2 + half] + splat_f(0.5) * value)
+                    total[0] = add_distance(total[0], rows[feature * 2 + half], value)
                 else:
                     total[0] = total[0] + value * rows[feature * 2 + half]
     for c in range(HEAT):

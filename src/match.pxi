@@ -122,6 +122,8 @@ cdef bint screen_tile(const Panel* panel, Tile* tile, Row* rows, intp n_rows) no
                 scores[v], splat_f(norm), (<vfloat*>panel.lightness)[v],
                 splat_f(rows[r].weight / panel.total_weight),
             )
+        for v in range(panel.n_vectors if panel.kind == MANHATTAN else 0):
+            scores[v] = scores[v] * scores[v] - splat_f(norm)
         rows[r].slot = likely_nearest(panel, scores)
         least = (<float*>scores)[rows[r].slot]
         is_sound &= BLUR * norm <= least + norm < INFINITY and norm < FLOAT_SAFE_NORM
@@ -136,7 +138,7 @@ cdef bint screen_batch(const Panel* panel, Tile* tile, Row* rows, intp n_rows) n
     """
     if suits_lanes(panel, n_rows):
         return screen_in_lanes(panel, rows, n_rows) == 0
-    return panel.kind != MANHATTAN and screen_tile(panel, tile, rows, n_rows)
+    return screen_tile(panel, tile, rows, n_rows)
 
 
 cdef inline void add_offset(

@@ -253,6 +253,8 @@ cdef struct Matching:
 
 cdef inline intp search_chunk_rows(const Index* index) noexcept nogil:
     """Rows to search at a time, so that each group is met by several."""
+    if index.n_groups == 0:
+        return TILE_ROWS * clamp(2048 // index.n_features, 1, 8)
     return clamp(min(48 * index.n_groups, 2 ** 20 // index.n_features), 128, 4096)
 
 

@@ -200,7 +200,7 @@ cdef inline void normalize_row(double* values, intp n) noexcept nogil:
 cdef void read_dense(
     const Source* source, intp position, intp n, Row* rows, Stage* stage
 ) noexcept nogil:
-    cdef intp i, feature, first, length, done = 0, d = source.n_features
+    cdef intp i, first, length, done = 0, d = source.n_features
     cdef bint staged = not needs_no_stage(source)
     cdef double* values
     if staged and not make_room(stage, source, n * d):
@@ -216,8 +216,7 @@ cdef void read_dense(
             prefetch(values)
         if source.divisors != NULL:
             for i in range(length):
-                for feature in range(d):
-                    values[i * d + feature] /= source.divisors[feature]
+                divide_each(values + i * d, source.divisors, d)
         if not source.checked and not all_good(values, length * d):
             stage.outcome = BAD_VALUE
             return

@@ -29,7 +29,7 @@ cdef struct Router:
 cdef struct Block:
     Tree* tree
     const Source* source
-    bint screens       # route in float32, rather than search in float64
+    bint screens       # dense rows are routed in float32; sparse ones are searched in float64
     Node* top          # where routing starts
     intp position
     intp n_rows
@@ -44,20 +44,15 @@ cdef struct Block:
     Router* routers
 
 
-cdef intp max_block_rows(const Source* source) noexcept nogil:
+cdef intp max_block_rows(const Tree* tree, const Source* source) noexcept nogil:
     """About 8 MB of float64, yet enough rows to pay for laying out the leaves."""
-    return 32768 if source.sparse else clamp(
-        min(max(2 ** 20 // source.n_features, 4096), 2 ** 23 // source.n_features), 64, 32768
-    )
+    cdef intp d = source.n_features, fewest = 2 * clamp(tree.max_entries, 1024, 2048)
+    return 32768 if source.sparse else clamp(min(max(2 ** 20 // d, fewest), 2 ** 23 // d), 64, 32768)
 
 
 cdef inline intp rows_per_chunk(intp n_rows, intp n_features) noexcept nogil:
     """Narrow rows need long chunks, for each leaf's share of one to fill the lanes."""
     return max(ceil_div(n_rows, BLOCK_CHUNKS), clamp(16384 // n_features, 256, 1280))
-
-
-cdef inline bint routes_by_screen(const Tree* tree, const Source* source) noexcept nogil:
-    return not source.sparse and (tree.distance != MANHATTAN or tree.n_features <= LANE_FEATURES)
 
 
 cdef int allocate_route_panel(
@@ -78,9 +73,9 @@ cdef int allocate_block(Block* block, Pool* pool, intp n_workers) except -1 nogi
     cdef const Source* source = block.source
     cdef intp worker, d = tree.n_features
     cdef intp widest = max(tree.branching_factor, tree.leaf_capacity, <intp>WIDEST_TOP)
-    cdef intp n_rows = min(source.n_rows, max_block_rows(source))
+    cdef intp n_rows = min(source.n_rows, max_block_rows(tree, source))
     cdef Router* router
-    block.screens = routes_by_screen(tree, source)
+    block.screens = not source.sparse
     block.rows = <Row*>take(pool, n_rows, sizeof(Row))
     block.segments = <Segment*>take(pool, n_rows, sizeof(Segment))
     block.by_leaf = <Row*>take(pool, n_rows, sizeof(Row))

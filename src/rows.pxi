@@ -114,37 +114,10 @@ cdef class Rows:
         raise_any_failure(&self.source, &stage, 1)
         return dense.base
 
-    def moments(self, Team team):
+    def moments(self, Team team not None):
         """The total weight, and each feature's mean and sum of squared deviations."""
-        cdef intp i, j, feature, n, position = 0, d = self.source.n_features
-        cdef double[::1] weights = np.zeros(d), means = np.zeros(d), sse = np.zeros(d)
-        cdef Stage stage = Stage(NULL, NULL, 0, NULL, READ)
-        cdef Row rows[CHUNK_ROWS]
-        cdef double offset, total = 0, zero = 0
-        try:
-            with nogil:
-                while position < self.source.n_rows:
-                    n = min(chunk_rows(&self.source), self.source.n_rows - position)
-                    if not read_rows(&self.source, position, n, rows, &stage):
-                        raise_failure(&self.source, stage.outcome)
-                    for i in range(n):
-                        total += rows[i].weight
-                        for j in range(rows[i].n_values if rows[i].weight > 0 else 0):
-                            feature = j if rows[i].indices == NULL else rows[i].indices[j]
-                            offset = rows[i].values[j] - means[feature]
-                            add_feature(
-                                &means[feature], &weights[feature], &sse[feature],
-                                Feature(&rows[i].values[j], rows[i].weight, 0), offset * offset, 1,
-                            )
-                    position += n
-                    team.crew.rows_done += n
-                    checkpoint(&team.crew)
-                for feature in range(d):  # the zeros that sparse rows leave out
-                    if total > weights[feature]:
-                        add_feature(
-                            &means[feature], &weights[feature], &sse[feature],
-                            Feature(&zero, total - weights[feature], 0), means[feature] ** 2, 1,
-                        )
-        finally:
-            free_stage(&stage)
-        return total, means.base, sse.base
+        cdef double[:, ::1] sums = np.zeros((3, self.source.n_features))
+        cdef Moments moments = Moments(0, &sums[0, 0], &sums[1, 0], &sums[2, 0])
+        with nogil:
+            measure_features(&self.source, &moments, &team.crew)
+        return moments.total, sums.base[1], sums.base[2]

@@ -157,6 +157,11 @@ cdef inline vfloat score_by_variance(
     return (scores + norms) / (splat_f(1) + lightness * shares) - norms
 
 
+cdef inline vfloat add_distance(vfloat total, vfloat values, vfloat lanes) noexcept nogil:
+    """One feature's part of D1, given the lanes' -2c."""
+    return total + abs_f(values + splat_f(0.5) * lanes)
+
+
 cdef inline void pack_values(
     vector* out, intp at, const double* row, const double* origin, vdouble scales, vdouble* norms
 ) noexcept nogil:
@@ -195,8 +200,8 @@ cdef inline double pack_row(
 
 
 cdef inline void score_quad(
-    const vector* lanes, const vector* rows, intp first, intp d,
-    vector* scores, intp n_vectors, intp width, const double** ahead,
+    const vector** lanes, const vector* rows, intp first, intp d,
+    vector* scores, intp n_vectors, intp width, const double** ahead, Measure kind,
 ) noexcept nogil:
     """Four rows against `width` vectors. `width` is a constant, so the loops unroll."""
     cdef vector sums[QUAD * 3]
@@ -206,41 +211,54 @@ cdef inline void score_quad(
     scores += first * n_vectors
     for v in range(width):
         for r in range(QUAD):
-            sums[r * 3 + v] = lanes[v * (d + 1) + d]
+            sums[r * 3 + v] = lanes[v][d]
     for feature in range(d):
         prefetch(ahead[feature & (QUAD - 1)] + feature)
         for v in range(width):
-            centers[v] = lanes[v * (d + 1) + feature]
+            centers[v] = lanes[v][feature]
         for r in range(QUAD):
             splat_lane(&value, rows, (first + r) * d + feature)
             for v in range(width):
-                sums[r * 3 + v] = sums[r * 3 + v] + value * centers[v]
+                if vector is vfloat and kind == MANHATTAN:
+                    sums[r * 3 + v] = add_distance(sums[r * 3 + v], value, centers[v])
+                else:
+                    sums[r * 3 + v] = sums[r * 3 + v] + value * centers[v]
     for r in range(QUAD):
         for v in range(width):
             scores[r * n_vectors + v] = sums[r * 3 + v]
 
 
 cdef void score_dense(
-    const Panel* panel, vector* scores, Tile* tile, const Row* rows, intp n, intp n_rows
+    const Panel* panel, const int32_t* chosen, intp n_vectors, vector* scores, Tile* tile,
+    const Row* rows, intp n_rows,
 ) noexcept nogil:
+    """Score against the chosen vectors of centres, or the first if NULL."""
     cdef const double* ahead[TILE_ROWS]
-    cdef const vector* lanes = <const vector*>panel.lanes
+    cdef const vector* lanes[3]
     cdef vector* packed = <vector*>tile.rows
-    cdef intp r, width, d = panel.n_features, n_vectors = panel.n_vectors, left = n_vectors
+    cdef intp r, v, width, d = panel.n_features, n = min(n_rows, TILE_ROWS), left = n_vectors
     for r in range(TILE_ROWS):
         ahead[r] = rows[min(n + r, n_rows - 1)].values
     for r in range(n):
         tile.norms[r] = pack_row(panel, packed, r * d, rows[r].values, d)
     while left:
         width = 2 if left == 4 else min(left, 3)  # a lone vector would leave the FMA units idle
+        if panel.kind == MANHATTAN:  # it needs more registers
+            width = min(left, 2)
+        for r in range(width):
+            v = n_vectors - left + r
+            lanes[r] = <const vector*>panel.lanes + (v if chosen == NULL else chosen[v]) * (d + 1)
         for r in range(0, n, 4):
-            if width == 3:
-                score_quad(lanes, packed, r, d, scores, n_vectors, 3, ahead + r)
+            if panel.kind == MANHATTAN and width == 2:
+                score_quad(lanes, packed, r, d, scores, n_vectors, 2, ahead + r, MANHATTAN)
+            elif panel.kind == MANHATTAN:
+                score_quad(lanes, packed, r, d, scores, n_vectors, 1, ahead + r, MANHATTAN)
+            elif width == 3:
+                score_quad(lanes, packed, r, d, scores, n_vectors, 3, ahead + r, EUCLIDEAN)
             elif width == 2:
-                score_quad(lanes, packed, r, d, scores, n_vectors, 2, ahead + r)
+                score_quad(lanes, packed, r, d, scores, n_vectors, 2, ahead + r, EUCLIDEAN)
             else:
-                score_quad(lanes, packed, r, d, scores, n_vectors, 1, ahead + r)
-        lanes += width * (d + 1)
+                score_quad(lanes, packed, r, d, scores, n_vectors, 1, ahead + r, EUCLIDEAN)
         scores += width
         left -= width
 
@@ -270,5 +288,5 @@ cdef intp score_rows(
             score_sparse(panel, scores + r * panel.n_vectors, &rows[r])
             tile.norms[r] = squared_norm(rows[r].values, rows[r].n_values) * panel.scale ** 2
     else:
-        score_dense(panel, scores, tile, rows, n, n_rows)
+        score_dense(panel, NULL, panel.n_vectors, scores, tile, rows, n_rows)
     return n

@@ -79,6 +79,7 @@ static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)
 #define max_f _mm512_max_ps
 #define min_d _mm512_min_pd
 #define abs_d _mm512_abs_pd
+#define sqrt_f _mm512_sqrt_ps
 #define sqrt_d _mm512_sqrt_pd
 #define at_most_f(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ)
 #define at_most_d(a, b) _mm512_cmp_pd_mask(a, b, _CMP_LE_OQ)
@@ -93,6 +94,7 @@ static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)
 #define max_f _mm256_max_ps
 #define min_d _mm256_min_pd
 #define abs_d(v) _mm256_andnot_pd(_mm256_set1_pd(-0.0), v)
+#define sqrt_f _mm256_sqrt_ps
 #define sqrt_d _mm256_sqrt_pd
 #define at_most_f(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ))
 #define at_most_d(a, b) _mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LE_OQ))
@@ -115,6 +117,7 @@ static inline double sum_d(vdouble v) {
 #define EACH(lanes) for (int i = 0; i < lanes; i++)
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 static inline vdouble abs_d(vdouble v) { EACH(DOUBLE_LANES) LANE(v, i) = fabs(LANE(v, i)); return v; }
+static inline vfloat sqrt_f(vfloat v) { EACH(FLOAT_LANES) LANE(v, i) = sqrtf(LANE(v, i)); return v; }
 static inline vdouble sqrt_d(vdouble v) { EACH(DOUBLE_LANES) LANE(v, i) = sqrt(LANE(v, i)); return v; }
 static inline double sum_d(vdouble v) { double s = 0; EACH(DOUBLE_LANES) s += LANE(v, i); return s; }
 #define DEFINE_ORDERING(suffix, vector, scalar, lanes) \

@@ -36,7 +36,7 @@ cdef intp next_round_rows(const Tree* tree, const Source* source, intp n_left) n
     """Rows for a sweep's round, or 0. Only D4 can vouch for a row without seeing the others."""
     cdef intp d = tree.n_features, n_rows = min(min(tree.n_rows // 2, ROUND_VALUES // d), n_left)
     if (
-        tree.by_blocks and routes_by_screen(tree, source) and tree.absorption == VARIANCE
+        tree.by_blocks and not source.sparse and tree.absorption == VARIANCE
         and tree.max_diameter == INFINITY and d <= NARROW
         and 0 < tree.n_entries * (d + 2) <= SWEEP_SUMS and n_rows >= max(32 * tree.n_entries, 4096)
     ):
@@ -182,7 +182,7 @@ cdef int prepare_sweep(Sweep* sweep, Block* block, intp round_rows, Pool* pool) 
     cdef const Tree* tree = block.tree
     cdef intp d = tree.n_features, n = tree.n_entries
     memset(sweep, 0, sizeof(Sweep))
-    block.chunk_rows = rows_per_chunk(min(round_rows, max_block_rows(block.source)), d)
+    block.chunk_rows = rows_per_chunk(min(round_rows, max_block_rows(tree, block.source)), d)
     sweep.block, sweep.round_rows, sweep.n_sums = block, round_rows, n * (d + 2)
     sweep.n_slabs = clamp(round_rows // (2 * block.chunk_rows), 1, BLOCK_CHUNKS)
     sweep.slab_rows = ceil_div(round_rows, sweep.n_slabs)

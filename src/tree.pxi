@@ -50,7 +50,9 @@ cdef int clear_tree(Tree* tree) except -1 nogil:
         out_of_memory()
     free_subtree(tree, tree.root)
     tree.root = tree.first_leaf = root
-    tree.height, tree.n_entries, tree.n_rows = 1, 0, 0
+    tree.height, tree.n_entries, tree.n_rows, tree.dropped_weight = 1, 0, 0, 0
+    if tree.outliers != NULL:
+        empty_node(tree.outliers, tree.outliers.capacity, tree.n_features)
     return 0
 
 
@@ -58,7 +60,7 @@ cdef int insert_checked(Tree* tree, Source* source, Crew* crew) except -1 nogil:
     """Insert rows, all of them or, if one is bad, none."""
     cdef Tree before = tree[0]
     cdef bint inserted = False
-    if tree.n_rows or tree.n_entries or tree.outliers != NULL:
+    if tree.n_rows or tree.n_entries or count_outliers(tree) or tree.dropped_weight:
         if next_block_rows(tree, source, source.n_rows) < source.n_rows:
             check_values(source, crew)  # a block checks its own rows before it changes anything
         return insert_source(tree, source, True, crew)

@@ -15,6 +15,7 @@ cdef extern from "simd.h" nogil:
     vdouble min_d(vdouble, vdouble)
     vfloat abs_f(vfloat)
     vdouble abs_d(vdouble)
+    vfloat sqrt_f(vfloat)
     vdouble sqrt_d(vdouble)
     unsigned at_most_f(vfloat, vfloat)  # one bit for each lane where a <= b
     unsigned at_most_d(vdouble, vdouble)
@@ -124,6 +125,14 @@ cdef inline void multiply(double* values, double factor, intp n) noexcept nogil:
     cdef intp i
     for i in range(n):
         values[i] *= factor
+
+
+cdef inline void divide_each(double* values, const double* divisors, intp n) noexcept nogil:
+    cdef intp i
+    for i in range(n // DOUBLE_LANES):
+        (<vdouble*>values)[i] = (<vdouble*>values)[i] / (<const vdouble*>divisors)[i]
+    for i in range(whole_vectors(n), whole_vectors(n) + left_over(n)):
+        values[i] /= divisors[i]
 
 
 cdef inline void copy_values(double* target, const double* source, intp n) noexcept nogil:

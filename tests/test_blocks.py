@@ -31,8 +31,6 @@ def squared_measures(distance, X, weights, tree):
 @pytest.mark.parametrize("n_features", [1, 2, 3, 4, 7, 24, 48, 70])
 @pytest.mark.parametrize("distance", ["euclidean", "manhattan", "intercluster", "variance"])
 def test_each_row_joins_the_closest_entry(rng, distance, n_features, n_rows):
-    if distance == "manhattan" and n_features > 48:
-        pytest.skip("such rows are searched in turn, among entries that move")
     sizes = rng.uniform(1, 6, 21)
     centers = rng.normal(size=(21, n_features)) + 100
     tree = settled_tree(centers, sizes, sizes * rng.uniform(0, 2, 21), distance=distance)
