@@ -31,6 +31,8 @@ include "checking.pxi"
 include "canonical.pxi"
 include "moments.pxi"
 include "rows.pxi"
+
+# The nearest of many centres
 include "screen.pxi"
 include "lanes.pxi"
 include "match.pxi"
@@ -63,6 +65,7 @@ include "distances.pxi"
 # Phase 3: global clustering
 include "dendrogram.pxi"
 include "balls.pxi"
+include "partners.pxi"
 include "ward.pxi"
 include "linkage.pxi"
 include "lloyd.pxi"

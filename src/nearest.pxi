@@ -3,6 +3,7 @@
 # A few centres are screened all at once. Many are grouped around pivots: a row searches its
 # own pivot's group, and then only those groups that the triangle inequality cannot rule out.
 # Where that rules out too little, the next rows are screened against all the centres again.
+# Many narrow rows try a grid first.
 
 cdef enum:
     FEWEST_TO_GROUP = 256
@@ -46,7 +47,7 @@ cdef struct Searcher:
     uint64_t* visits   # for each group, one bit for each row that must search it
     double work        # of the latest search by groups, in the units of `panel_work`
     intp plain_turns   # searches for which neither groups nor a glimpse are tried
-    intp gridless_turns
+    intp gridless_turns  # likewise, for the grid
 
 
 cdef inline double panel_work(intp n_centers, intp d) noexcept nogil:
@@ -213,7 +214,7 @@ cdef void search_without_grid(
 cdef intp search_by_grid(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
 ) noexcept nogil:
-    """Returns how many rows the grid left to the other ways."""
+    """Returns how many rows the grid left in doubt."""
     cdef Picked strays = searcher.strays
     cdef intp row, first = 0, n_strays = 0
     cdef uint64_t in_doubt

@@ -29,7 +29,7 @@ cdef struct Router:
 cdef struct Block:
     Tree* tree
     const Source* source
-    bint screens       # dense rows are routed in float32; sparse ones are searched in float64
+    bint screens       # route in float32; sparse rows are searched in float64
     Node* top          # where routing starts
     intp position
     intp n_rows
@@ -45,9 +45,11 @@ cdef struct Block:
 
 
 cdef intp max_block_rows(const Tree* tree, const Source* source) noexcept nogil:
-    """About 8 MB of float64, yet enough rows to pay for laying out the leaves."""
+    """About 8 MB of float64, to stay in the cache, yet enough to pay for laying out the leaves."""
     cdef intp d = source.n_features, fewest = 2 * clamp(tree.max_entries, 1024, 2048)
-    return 32768 if source.sparse else clamp(min(max(2 ** 20 // d, fewest), 2 ** 23 // d), 64, 32768)
+    if source.sparse:
+        return 32768
+    return clamp(min(max(2 ** 20 // d, fewest), 2 ** 23 // d), 64, 32768)
 
 
 cdef inline intp rows_per_chunk(intp n_rows, intp n_features) noexcept nogil:

@@ -6,7 +6,7 @@
 # round of rows routed down the tree, or many rounds looked up in a memo.
 
 cdef enum:
-    SWEEP_SUMS = 1 << 16    # in one slab, which must stay in the cache. It keeps a memo to 16 bits
+    SWEEP_SUMS = 1 << 16    # in one slab, to stay in the cache; so a memo needs only 16 bits
     ROUND_VALUES = 1 << 20  # no less than a block's, which `insert_checked` relies on
     MOST_WAITING = 4096     # refused rows that may wait for another round
 

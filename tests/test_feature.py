@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from helpers import measure
 from numpy.testing import assert_allclose
+from scipy import sparse
 
 from birch_fast import ClusteringFeature
 
@@ -50,3 +51,16 @@ def test_it_is_a_value():
         point + ClusteringFeature(1, [1])
     with pytest.raises(ValueError, match="kind"):
         point.distance(point, "cosine")
+
+
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_array])
+@pytest.mark.parametrize("shape", [(9001, 3), (9001, 100)])
+def test_the_feature_of_many_points(rng, container, shape):
+    X = sparse.random_array(shape, density=0.01, random_state=rng).toarray()
+    weights = rng.integers(3, size=len(X))
+    weights[:1000] = 0
+    mean = weights @ X / weights.sum()
+    feature = ClusteringFeature.from_points(container(X), weights)
+    assert feature.n == weights.sum()
+    assert_allclose(feature.centroid, mean, rtol=1e-10)
+    assert_allclose(feature.sse, weights @ np.einsum("ij,ij->i", X, X) - feature.n * mean @ mean)

@@ -48,6 +48,19 @@ def test_ward_is_exact_on_hard_shapes(rng, make):
     assert_allclose(model.linkage_matrix[:, 2], expected[:, 2], rtol=1e-6)
 
 
+@pytest.mark.parametrize("n_features", [2, 40])
+@pytest.mark.parametrize("heaviest", [1, 40])
+@pytest.mark.parametrize("spacing", [0.3, 3, 1e7])
+def test_ward_is_exact_where_it_rules_out_far_subclusters(rng, n_features, heaviest, spacing):
+    groups = np.sort(rng.integers(30, size=1100))
+    X = rng.normal(size=(1100, n_features)) + rng.normal(0, spacing, (30, n_features))[groups]
+    counts = np.where(rng.random(30) < 0.9, 1, heaviest)[groups]
+    counts[::9] = 1
+    model = cluster(X, 5, sample_weight=counts, threshold=0.0)
+    expected = hierarchy.linkage(np.repeat(X, counts, axis=0), "ward")
+    assert_allclose(model.linkage_matrix[:, 2], expected[-1099:, 2], rtol=1e-6)
+
+
 @pytest.mark.parametrize("linkage", LINKAGES)
 def test_ties_everywhere(linkage):
     X = np.indices((20, 20)).reshape(2, -1).T

@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from helpers import ari, blobs
+from helpers import ari, assert_same_tree, blobs
 from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
@@ -62,3 +62,14 @@ def test_outliers_are_set_aside_and_taken_back():
     ):
         changed.check()
         assert changed.weights.sum() + changed.outlier_weight == total * len(X)
+
+
+def test_a_refused_first_batch_leaves_no_outliers_behind(rng):
+    X = rng.standard_t(1.5, size=(30000, 2))
+    parameters = {"outliers": True, "max_subclusters": 60, "order": "given"}
+    tree, fresh = CFTree(2, **parameters), CFTree(2, **parameters).insert(X)
+    with pytest.raises(ValueError, match="NaN at row 30000"):
+        tree.insert(np.vstack([X, [np.nan, 0]]))
+    assert (len(tree), tree.outlier_weight) == (0, 0)
+    assert_same_tree(tree.insert(X), fresh)
+    assert tree.outlier_weight == fresh.outlier_weight > 0

@@ -1,0 +1,206 @@
+# Each cluster's cheapest partner by Ward's criterion: screened in float32, settled in float64.
+
+cdef enum Standing:
+    STALE    # its partner is gone; its cost is a lower bound
+    WANTED   # stale, and a chain is waiting on it
+    CURRENT
+    GONE
+
+cdef enum:
+    SHORTLIST = 8            # runners-up that a search remembers
+    SHORTLIST_FEATURES = 32  # on narrower centres, a new search is cheaper than keeping them
+
+cdef struct Cluster:
+    double cost
+    intp partner
+    intp member       # any one of its subclusters
+    Standing standing
+    double others     # no cluster costs less unless it holds a runner-up; -1 without a shortlist
+
+# One thread's working space, for a tile of queries.
+cdef struct Search:
+    Tile* tile
+    Panel scored      # like the panel, but counting only the vectors in `chosen`
+    int32_t* chosen
+    unsigned* marks
+    double floors[TILE_ROWS]  # for each query, the least that a cluster not scored may cost
+    intp saved        # vectors passed over so far, less an allowance for the balls' own cost
+
+cdef struct Ward:
+    intp n_features
+    intp n_slots      # clusters, and the holes of merged ones
+    double* centers
+    double* weights
+    double total_weight
+    float* lightness  # total weight / weight, at most 1e30
+    Cluster* clusters
+    intp* queries     # the clusters whose partners this round finds
+    intp n_queries
+    intp* shortlists  # by member: the members of its runners-up. NULL on narrow centres
+    intp* owners      # by member: the member that it was merged into
+    intp* slots       # by member: where its cluster stands
+    Panel panel
+    Balls balls
+    bint prunes       # by the balls
+    Search* searches  # one for each thread
+
+
+cdef inline intp slot_at(const Search* search, size_t place) noexcept nogil:
+    return search.chosen[place // FLOAT_LANES] * FLOAT_LANES + place % FLOAT_LANES
+
+
+cdef void find_cheapest(Ward* ward, const Search* search, intp r, intp own) noexcept nogil:
+    """Turn the tile's scores r into lower bounds on costs, and check the contenders in float64."""
+    cdef const Panel* panel = &search.scored
+    cdef const vfloat* lightness = <const vfloat*>ward.lightness
+    cdef const int32_t* chosen = search.chosen
+    cdef vfloat* scores = <vfloat*>search.tile.scores + r * panel.n_vectors
+    cdef vfloat norms = splat_f(search.tile.norms[r] * panel.norm_factor - FLOAT_UNDERFLOW)
+    cdef vfloat own_lightness = splat_f(ward.lightness[own])
+    cdef double cost, best, unit = panel.scale * panel.scale * (1 + 1e-5)
+    cdef vfloat least = splat_f(INFINITY)
+    cdef intp v, first, other, partner, d = ward.n_features, n_vectors = panel.n_vectors
+    cdef uint64_t bits
+    (<float*>scores)[place_of(search, own)] = INFINITY
+    for v in range(n_vectors):
+        scores[v] = (scores[v] + norms) / (lightness[chosen[v]] + own_lightness)
+        least = min_f(scores[v], least)
+    partner = slot_at(search, first_within(panel, scores, least_f(least)))
+    best = ward_cost(ward, own, partner, d)
+    cdef float limit = <float>(best / ward.total_weight * unit + 1e-36)
+    for first in range(0, panel.n_centers if best > 0 else 0, 64):
+        bits = scores_within(scores, n_vectors, first, limit)
+        while bits:
+            other = slot_at(search, first + lowest_bit(bits))
+            bits &= bits - 1
+            cost = ward_cost(ward, own, other, d) if other != partner else best
+            if cost < best:
+                best, partner = cost, other
+    ward.clusters[own] = Cluster(best, partner, ward.clusters[own].member, CURRENT, -1)
+    if ward.shortlists != NULL:
+        keep_shortlist(ward, search, &ward.clusters[own], scores, search.floors[r])
+
+
+cdef inline intp place_of(const Search* search, intp slot) noexcept nogil:
+    """Where a chosen slot's score stands."""
+    cdef intp half, first = 0, n = search.scored.n_vectors
+    while n > 1:
+        half = n // 2
+        first += half * (search.chosen[first + half] <= slot // FLOAT_LANES)
+        n -= half
+    return first * FLOAT_LANES + slot % FLOAT_LANES
+
+
+cdef void keep_shortlist(
+    Ward* ward, const Search* search, Cluster* cluster, vfloat* bounds, double floor
+) noexcept nogil:
+    cdef intp i, place
+    for i in range(SHORTLIST):
+        place = likely_nearest(&search.scored, bounds)
+        (<float*>bounds)[place] = INFINITY
+        ward.shortlists[cluster.member * SHORTLIST + i] = (
+            ward.clusters[slot_at(search, place)].member
+        )
+    cdef double least = least_score(bounds, search.scored.n_vectors) * (1 - 1e-5) - 1e-36
+    cluster.others = min(least / ward.panel.scale ** 2 * ward.total_weight, floor)
+
+
+cdef void shortlist_task(void* job, intp task, intp _worker) noexcept nogil:
+    """Settle a query among what its runners-up have become, if nothing else can beat them."""
+    cdef Ward* ward = <Ward*>job
+    cdef intp i, member, other, partner = 0, own = ward.queries[task]
+    cdef Cluster* cluster = &ward.clusters[own]
+    cdef double cost, best = INFINITY
+    for i in range(SHORTLIST if cluster.others >= 0 else 0):
+        member = ward.shortlists[cluster.member * SHORTLIST + i]
+        while ward.owners[member] != member:
+            member = ward.owners[member]
+        other = ward.slots[member]
+        cost = ward_cost(ward, own, other, ward.n_features) if other != own else INFINITY
+        if cost < best:
+            best, partner = cost, other
+    if best <= cluster.others and best < INFINITY:
+        cluster.cost, cluster.partner, cluster.standing = best, partner, CURRENT
+
+
+cdef void try_shortlists(Ward* ward, Crew* crew) noexcept nogil:
+    cdef intp i, n = ward.n_queries
+    run_tasks(crew, shortlist_task, ward, n, 8.0 * n * SHORTLIST * ward.n_features)
+    ward.n_queries = 0
+    for i in range(n):
+        ward.queries[ward.n_queries] = ward.queries[i]
+        ward.n_queries += ward.clusters[ward.queries[i]].standing != CURRENT
+
+
+cdef inline double ward_cost(const Ward* ward, intp a, intp b, intp d) noexcept nogil:
+    """The same to the last bit from either side, or two partners might never agree."""
+    return merge_cost(
+        gap(ward.centers + a * d, ward.centers + b * d, d),
+        min(ward.weights[a], ward.weights[b]), max(ward.weights[a], ward.weights[b]),
+    )
+
+
+cdef inline void mark(Search* search, size_t slot) noexcept nogil:
+    cdef size_t ball = slot // FLOAT_LANES
+    search.marks[ball // FLOAT_LANES] |= 1 << ball % FLOAT_LANES
+
+
+cdef double cost_beside(const Ward* ward, Search* search, intp own) noexcept nogil:
+    """The cheaper merge with the clusters on either side, which are marked."""
+    cdef double least = INFINITY
+    cdef intp step, other
+    for step in range(-1, 2, 2):
+        other = own + step
+        while 0 <= other < ward.n_slots and ward.clusters[other].standing == GONE:
+            other += step
+        if 0 <= other < ward.n_slots:
+            least = min(least, ward_cost(ward, own, other, ward.n_features))
+            mark(search, other)
+    return least
+
+
+cdef intp choose_vectors(
+    const Ward* ward, Search* search, const intp* queries, const Row* rows, intp n
+) noexcept nogil:
+    """List those in which some query may find its partner or its runners-up."""
+    cdef const Panel* panel = &ward.balls.panel
+    cdef vfloat* scores = <vfloat*>search.tile.scores
+    cdef intp r
+    if not ward.prunes:
+        for r in range(ward.panel.n_vectors):
+            search.chosen[r] = r
+        for r in range(n):
+            search.floors[r] = INFINITY
+        return ward.panel.n_vectors
+    memset(search.marks, 0, panel.n_vectors * sizeof(unsigned))
+    score_rows(panel, scores, search.tile, rows, n)
+    for r in range(n):
+        mark(search, queries[r])
+        search.floors[r] = cost_beside(ward, search, queries[r])
+        if ward.shortlists != NULL:  # runners-up must still serve once the costs have risen
+            search.floors[r] *= 2
+        mark_near_balls(
+            &ward.balls, scores + r * panel.n_vectors, search.tile.norms[r],
+            ward.lightness[queries[r]], search.floors[r] / ward.total_weight, search.marks,
+        )
+    return list_marked(&ward.balls, search.marks, search.chosen)
+
+
+cdef void query_task(void* job, intp task, intp worker) noexcept nogil:
+    cdef Ward* ward = <Ward*>job
+    cdef Search* search = &ward.searches[worker]
+    cdef intp* queries = ward.queries + task * TILE_ROWS
+    cdef intp r, n = min(TILE_ROWS, ward.n_queries - task * TILE_ROWS)
+    cdef Row rows[TILE_ROWS]
+    memset(rows, 0, sizeof(rows))
+    for r in range(n):
+        rows[r].values = ward.centers + queries[r] * ward.n_features
+    cdef intp n_chosen = choose_vectors(ward, search, queries, rows, n)
+    search.saved += ward.panel.n_vectors - 4 * n_chosen // 3
+    search.scored = ward.panel
+    search.scored.n_vectors, search.scored.n_centers = n_chosen, n_chosen * FLOAT_LANES
+    score_dense(
+        &ward.panel, search.chosen, n_chosen, <vfloat*>search.tile.scores, search.tile, rows, n
+    )
+    for r in range(n):
+        find_cheapest(ward, search, r, queries[r])
