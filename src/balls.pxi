@@ -49,7 +49,7 @@ cdef inline void mark_near_balls(
     const Balls* balls, const vfloat* scores, double norm, float lightness, double most,
     unsigned* marks,
 ) noexcept nogil:
-    """Set a bit for each ball in which a merge may cost `most` of the total weight, or less."""
+    """Set a bit for each ball in which a merge may cost `most` or less, per unit weight."""
     cdef const Panel* panel = &balls.panel
     cdef const vfloat* radii = <const vfloat*>balls.radii
     cdef const vfloat* lightest = <const vfloat*>balls.lightness

@@ -5,7 +5,7 @@
 cdef enum:
     CELL_FEATURES = 4
     MOST_CELLS = 1 << 20
-    LONGEST_AXIS = 4096  # cells, so that float32 places a row to within a thousandth of one
+    FINEST = 4096  # cells across the centres: float32 must place a row to a 200th of one
 
 cdef struct Cells:
     intp count
@@ -15,21 +15,25 @@ cdef struct Cells:
     intp sides[CELL_FEATURES]  # the first and last of each, the border, stand for all beyond
 
 
-cdef bint lay_cells(Cells* cells, const double* centers, intp n, intp d, intp most) noexcept nogil:
-    """Cover the centres, and half their spacing around. False at extreme scales."""
+cdef bint lay_cells(
+    Cells* cells, const double* centers, const double* weights, double least_weight, intp n,
+    intp d, intp most,
+) noexcept nogil:
+    """Cover the centres that weigh enough, and half their spacing more. False at extreme scales."""
     cdef double extents[CELL_FEATURES]
     cdef double low, high, margin, widest = 0, largest = 0
     cdef intp i, feature
     for feature in range(d):
-        low = high = centers[feature]
+        low, high = INFINITY, -INFINITY
         for i in range(n):
-            low, high = min(low, centers[i * d + feature]), max(high, centers[i * d + feature])
+            if weights[i] >= least_weight:
+                low, high = min(low, centers[i * d + feature]), max(high, centers[i * d + feature])
         cells.origin[feature], extents[feature] = low, high - low
         widest, largest = max(widest, high - low), max(largest, fabs(low), fabs(high))
     if widest < 1e-130 or largest > 1e100:  # gaps may underflow, or a cell hold a bad value
         return False
     margin = 0.5 * widest * n ** (-1.0 / d)
-    cells.scale, cells.count = LONGEST_AXIS / widest, MOST_CELLS + 1
+    cells.scale, cells.count = FINEST / widest, MOST_CELLS + 1
     while cells.count > min(most, <intp>MOST_CELLS):
         cells.scale *= 0.97
         cells.margin, cells.count = 1 + <intp>(margin * cells.scale + 0.5), 1

@@ -12,10 +12,11 @@ cdef struct Grid:
     Cells cells
     intp n_features
     float blur          # gaps closer than this, and a share of their size, may be swapped
-    uint16_t* list_of   # each cell. List 0 is all ties
+    uint16_t* list_of   # each cell. List 0 is empty, which leaves every row in doubt
     float* lists        # the candidates feature by feature, then their indices
     intp n_lists
     intp most_lists
+    intp tests_left     # of a candidate against a box. Centres in a line would take billions
 
 cdef struct Box:
     intp starts[CELL_FEATURES]
@@ -106,20 +107,24 @@ cdef void list_box(Grid* grid, const Box* box, Candidate* candidates, intp n) no
     halves[0] = halves[1] = box[0]
     halves[0].ends[axis] = halves[1].starts[axis] = (box.starts[axis] + box.ends[axis]) // 2
     for half in range(2 if box.ends[axis] - box.starts[axis] > 1 else 0):
-        if grid.n_lists < grid.most_lists:
+        if grid.n_lists < grid.most_lists and grid.tests_left > 0:
+            grid.tests_left -= n
             n_kept = keep_candidates(grid, &halves[half], candidates, n, candidates + n)
             list_box(grid, &halves[half], candidates + n, n_kept)
 
 
-cdef Grid* lay_grid(Pool* pool, const double* centers, intp n, intp d) except? NULL nogil:
-    """NULL where no cells can be laid."""
+cdef Grid* lay_grid(
+    Pool* pool, const double* centers, const double* weights, intp n, intp d
+) except? NULL nogil:
+    """Over the centres of weight 1, though the others are candidates too. NULL if that fails."""
     cdef Grid* grid = <Grid*>take_zeroed(pool, 1, sizeof(Grid))
     cdef Cells* cells = &grid.cells
     cdef Box box
     cdef intp i, feature, list_bytes = (d + 1) * list_length(d) * sizeof(float)
-    if not lay_cells(cells, centers, n, d, cells_wanted(n, d)):
+    if not lay_cells(cells, centers, weights, 1, n, d, cells_wanted(n, d)):
         return NULL
     grid.n_features, grid.most_lists = d, min(cells.count, 2 ** 16, GRID_BYTES // list_bytes)
+    grid.tests_left = 128 * n + 3 * cells.count
     grid.list_of = <uint16_t*>take_zeroed(pool, cells.count, sizeof(uint16_t))
     grid.lists = <float*>take(pool, grid.most_lists, list_bytes)
     cdef Candidate* candidates = <Candidate*>take(pool, (MOST_HALVINGS + 1) * n, sizeof(Candidate))

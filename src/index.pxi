@@ -148,7 +148,7 @@ cdef int build_index(
         group_centers(index, pool, centers, n, crew)
         index.all.n_centers = 0
     if effort == GRIDDED:
-        index.grid = lay_grid(pool, centers, n, d)
+        index.grid = lay_grid(pool, centers, weigh_the_crowd(pool, centers, n, d), n, d)
     if index.n_groups and n > MOST_TO_SCREEN:
         return 0
     index.widest = max(index.widest, n)

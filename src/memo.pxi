@@ -20,19 +20,8 @@ cdef struct Memo:
     uint16_t* answer_of  # each subcluster: what a cell nearest to it is to remember
     Searcher* searchers
     Picked* missed     # for each thread, rows whose cell had no subcluster for them
-    double** middles   # likewise, room for as many cells' middles
-
-
-cdef bint cover_the_bulk(
-    Cells* cells, Features entries, double total, intp d, intp most, Pool* pool
-) except -1 nogil:
-    """A few light subclusters, far out, would make the cells coarse for all."""
-    cdef double* heavy = take_doubles(pool, entries.count * d)
-    cdef intp i, n_heavy = 0
-    for i in range(entries.count):
-        copy_values(heavy + n_heavy * d, entries.centers + i * d, d)
-        n_heavy += entries.weights[i] >= 0.05 * total / entries.count
-    return lay_cells(cells, heavy, n_heavy, d, most)
+    intp** asked       # likewise, the cells among those that are yet to be asked
+    double** middles   # and their middles
 
 
 cdef Memo* start_memo(
@@ -42,8 +31,10 @@ cdef Memo* start_memo(
     cdef Memo* memo = <Memo*>take(pool, 1, sizeof(Memo))
     cdef double served = 0, total = weight_of(tree.root)
     cdef intp i, d = tree.n_features
-    if not repays_grid(entries.count, d, n_rows) or not cover_the_bulk(
-        &memo.cells, entries, total, d, n_rows // (2 if d == 4 else 8), pool
+    cdef double light = 0.05 * total / entries.count  # a few, far out, would make the cells coarse
+    if not repays_grid(entries.count, d, n_rows) or not lay_cells(
+        &memo.cells, entries.centers, entries.weights, light, entries.count, d,
+        n_rows // (2 if d == 4 else 8),
     ):
         return NULL
     cdef double variance = d / (12 * memo.cells.scale * memo.cells.scale)
@@ -59,9 +50,11 @@ cdef Memo* start_memo(
     build_index(&memo.index, pool, entries.centers, entries.count, d, GRIDDED, False, crew)
     memo.searchers = allocate_searchers(pool, &memo.index, crew.size, chunk_rows)
     memo.missed = <Picked*>take(pool, crew.size, sizeof(Picked))
+    memo.asked = <intp**>take(pool, crew.size, sizeof(intp*))
     memo.middles = <double**>take(pool, crew.size, sizeof(double*))
     for i in range(crew.size):
         allocate_picked(&memo.missed[i], pool, chunk_rows)
+        memo.asked[i] = take_indices(pool, chunk_rows)
         memo.middles[i] = take_doubles(pool, chunk_rows * d)
     return memo
 
@@ -93,19 +86,20 @@ cdef void ask_cells(const Memo* memo, intp worker, const Row* rows, intp n_misse
     """Give an answer to every missed row's cell."""
     cdef Picked missed = memo.missed[worker]
     cdef intp i, cell, n_asked = 0, d = memo.index.n_features
+    cdef intp* asked = memo.asked[worker]
     cdef double* middle
     for i in range(n_missed):
         cell, middle = rows[missed.places[i]].slot, memo.middles[worker] + n_asked * d
         if memo.answers[cell] != NOT_ASKED:
             continue
         if write_middle(&memo.cells, cell, middle, d):
-            missed.rows[n_asked] = Row(middle, NULL, cell, d, 0)  # a search ignores the weight
+            missed.rows[n_asked], asked[n_asked] = Row(middle, NULL, 1, d, 0), cell
             n_asked += 1
         else:
             memo.answers[cell] = NO_ANSWER
     search_rows(&memo.index, &memo.searchers[worker], missed.rows, n_asked, missed.gaps)
     for i in range(n_asked):
-        memo.answers[<intp>missed.rows[i].weight] = memo.answer_of[missed.rows[i].slot]
+        memo.answers[asked[i]] = memo.answer_of[missed.rows[i].slot]
 
 
 cdef intp look_up_rows(const Memo* memo, intp worker, Row* rows, intp n) noexcept nogil:

@@ -40,7 +40,7 @@ cdef struct Picked:
 cdef struct Searcher:
     Tile* tile
     Picked picked
-    Picked strays      # that the grid left in doubt
+    Picked doubtful    # that the grid could not settle
     vfloat* scores     # of every row against every pivot
     double* norms      # of the rows, in the scale of those scores
     intp* homes        # each row's own pivot
@@ -81,7 +81,7 @@ cdef Searcher* allocate_searchers(
         if index.n_groups or index.clear != NULL:
             allocate_picked(&searcher.picked, pool, n_rows)
         if index.grid != NULL:
-            allocate_picked(&searcher.strays, pool, n_rows)
+            allocate_picked(&searcher.doubtful, pool, n_rows)
         if index.n_groups:
             searcher.scores = <vfloat*>take(
                 pool, (n_rows + QUAD) * index.top.n_vectors, sizeof(vfloat)
@@ -215,21 +215,21 @@ cdef intp search_by_grid(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
 ) noexcept nogil:
     """Returns how many rows the grid left in doubt."""
-    cdef Picked strays = searcher.strays
-    cdef intp row, first = 0, n_strays = 0
+    cdef Picked doubtful = searcher.doubtful
+    cdef intp row, first = 0, n_doubtful = 0
     cdef uint64_t in_doubt
     while first < n:
         in_doubt = match_in_grid(index.grid, index.centers, rows + first, n - first, gaps + first)
         while in_doubt:
             row = first + lowest_bit(in_doubt)
             in_doubt &= in_doubt - 1
-            strays.rows[n_strays], strays.places[n_strays] = rows[row], row
-            n_strays += 1
+            doubtful.rows[n_doubtful], doubtful.places[n_doubtful] = rows[row], row
+            n_doubtful += 1
         first += LANE_BATCH
-    if n_strays:
-        search_without_grid(index, searcher, strays.rows, n_strays, strays.gaps)
-        put_back(strays, n_strays, rows, gaps)
-    return n_strays
+    if n_doubtful:
+        search_without_grid(index, searcher, doubtful.rows, n_doubtful, doubtful.gaps)
+        put_back(doubtful, n_doubtful, rows, gaps)
+    return n_doubtful
 
 
 cdef void search_rows(

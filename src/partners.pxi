@@ -24,15 +24,15 @@ cdef struct Search:
     int32_t* chosen
     unsigned* marks
     double floors[TILE_ROWS]  # for each query, the least that a cluster not scored may cost
-    intp saved        # vectors passed over so far, less an allowance for the balls' own cost
+    intp saved        # vectors passed over so far, less a third of those scored
 
 cdef struct Ward:
     intp n_features
     intp n_slots      # clusters, and the holes of merged ones
     double* centers
     double* weights
-    double total_weight
-    float* lightness  # total weight / weight, at most 1e30
+    double unit_weight  # the total, or less where the lightest is under 1e-30 of it
+    float* lightness  # unit_weight / weight, but at least 1e-20
     Cluster* clusters
     intp* queries     # the clusters whose partners this round finds
     intp n_queries
@@ -67,7 +67,7 @@ cdef void find_cheapest(Ward* ward, const Search* search, intp r, intp own) noex
         least = min_f(scores[v], least)
     partner = slot_at(search, first_within(panel, scores, least_f(least)))
     best = ward_cost(ward, own, partner, d)
-    cdef float limit = <float>(best / ward.total_weight * unit + 1e-36)
+    cdef float limit = <float>min(best / ward.unit_weight * unit + 1e-36, 1e38)
     for first in range(0, panel.n_centers if best > 0 else 0, 64):
         bits = scores_within(scores, n_vectors, first, limit)
         while bits:
@@ -102,7 +102,7 @@ cdef void keep_shortlist(
             ward.clusters[slot_at(search, place)].member
         )
     cdef double least = least_score(bounds, search.scored.n_vectors) * (1 - 1e-5) - 1e-36
-    cluster.others = min(least / ward.panel.scale ** 2 * ward.total_weight, floor)
+    cluster.others = min(least / ward.panel.scale ** 2 * ward.unit_weight, floor)
 
 
 cdef void shortlist_task(void* job, intp task, intp _worker) noexcept nogil:
@@ -181,7 +181,7 @@ cdef intp choose_vectors(
             search.floors[r] *= 2
         mark_near_balls(
             &ward.balls, scores + r * panel.n_vectors, search.tile.norms[r],
-            ward.lightness[queries[r]], search.floors[r] / ward.total_weight, search.marks,
+            ward.lightness[queries[r]], search.floors[r] / ward.unit_weight, search.marks,
         )
     return list_marked(&ward.balls, search.marks, search.chosen)
 

@@ -73,12 +73,20 @@ static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)
 #define splat_f(x) ((float)(x) - (vfloat){0})
 #define splat_d(x) ((double)(x) - (vdouble){0})
 
+/* Left to itself, the compiler fuses a * a + b * b one way here and the other way there. */
+#if defined(FP_FAST_FMA) || defined(__FMA__) || defined(__ARM_FEATURE_FMA)
+#define add_square(total, x) fma(x, x, total)
+#else
+#define add_square(total, x) ((total) + (x) * (x))
+#endif
+
 #if VECTOR_BYTES == 64 && defined(__AVX512F__)
 #include <immintrin.h>
 #define min_f _mm512_min_ps
 #define max_f _mm512_max_ps
 #define min_d _mm512_min_pd
 #define abs_d _mm512_abs_pd
+#define add_squares(total, v) _mm512_fmadd_pd(v, v, total)
 #define sqrt_f _mm512_sqrt_ps
 #define sqrt_d _mm512_sqrt_pd
 #define at_most_f(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ)
@@ -94,6 +102,7 @@ static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)
 #define max_f _mm256_max_ps
 #define min_d _mm256_min_pd
 #define abs_d(v) _mm256_andnot_pd(_mm256_set1_pd(-0.0), v)
+#define add_squares(total, v) _mm256_fmadd_pd(v, v, total)
 #define sqrt_f _mm256_sqrt_ps
 #define sqrt_d _mm256_sqrt_pd
 #define at_most_f(a, b) _mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ))
@@ -117,6 +126,10 @@ static inline double sum_d(vdouble v) {
 #define EACH(lanes) for (int i = 0; i < lanes; i++)
 #define LESSER(a, b) ((a) < (b) ? (a) : (b))
 static inline vdouble abs_d(vdouble v) { EACH(DOUBLE_LANES) LANE(v, i) = fabs(LANE(v, i)); return v; }
+static inline vdouble add_squares(vdouble total, vdouble v) {
+    EACH(DOUBLE_LANES) LANE(total, i) = add_square(LANE(total, i), LANE(v, i));
+    return total;
+}
 static inline vfloat sqrt_f(vfloat v) { EACH(FLOAT_LANES) LANE(v, i) = sqrtf(LANE(v, i)); return v; }
 static inline vdouble sqrt_d(vdouble v) { EACH(DOUBLE_LANES) LANE(v, i) = sqrt(LANE(v, i)); return v; }
 static inline double sum_d(vdouble v) { double s = 0; EACH(DOUBLE_LANES) s += LANE(v, i); return s; }
@@ -144,6 +157,9 @@ static inline vfloat max_f(vfloat a, vfloat b) { return -min_f(-a, -b); }
 #define min_f _mm_min_ps
 #define max_f _mm_max_ps
 #define min_d _mm_min_pd
+#ifndef __FMA__
+#define add_squares add_square
+#endif
 #define at_most_f(a, b) _mm_movemask_ps(_mm_cmple_ps(a, b))
 #define at_most_d(a, b) _mm_movemask_pd(_mm_cmple_pd(a, b))
 #endif

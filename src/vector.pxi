@@ -15,6 +15,8 @@ cdef extern from "simd.h" nogil:
     vdouble min_d(vdouble, vdouble)
     vfloat abs_f(vfloat)
     vdouble abs_d(vdouble)
+    double add_square(double total, double x)
+    vdouble add_squares(vdouble total, vdouble x)
     vfloat sqrt_f(vfloat)
     vdouble sqrt_d(vdouble)
     unsigned at_most_f(vfloat, vfloat)  # one bit for each lane where a <= b
@@ -67,7 +69,7 @@ cdef inline void add_term(
     if term == SQUARED_DIFFERENCE or term == ABSOLUTE_DIFFERENCE:
         x = x - (<const vdouble*>b)[0]
     if term == SQUARED_DIFFERENCE or term == SQUARE:
-        total[0] = total[0] + x * x
+        total[0] = add_squares(total[0], x)
     else:
         total[0] = total[0] + abs_d(x)
 
@@ -89,7 +91,7 @@ cdef inline double sum_terms(Term term, const double* a, const double* b, intp n
         total = sum_d((totals[0] + totals[1]) + (totals[2] + totals[3]))
     for i in range(whole_vectors(n), whole_vectors(n) + left_over(n)):
         x = a[i] if term == SQUARE or term == ABSOLUTE else a[i] - b[i]
-        total += x * x if term == SQUARED_DIFFERENCE or term == SQUARE else fabs(x)
+        total = add_square(total, x) if term in (SQUARED_DIFFERENCE, SQUARE) else total + fabs(x)
     return total
 
 

@@ -5,7 +5,7 @@
 
 
 cdef inline void weigh(Ward* ward, intp slot) noexcept nogil:
-    ward.lightness[slot] = lightness_of(ward.weights[slot], ward.total_weight)
+    ward.lightness[slot] = max(lightness_of(ward.weights[slot], ward.unit_weight), 1e-20)
 
 
 cdef void close_ward_holes(Ward* ward) noexcept nogil:
@@ -129,11 +129,12 @@ def ward_linkage(const double[:, ::1] centers, const double[::1] weights, Team t
     cdef double[:, ::1] merges = np.empty((n, 4))
     cdef Pool pool = Pool(NULL)
     cdef Ward ward
+    ward.unit_weight = min(np.sum(weights), 1e30 * float(np.min(weights)))
     # A light cluster makes its whole ball seem near, and among few balls that costs the gain.
     ward.prunes = n > 1024 or np.ptp(weights) == 0
     try:
         with nogil:
-            ward.n_features, ward.n_slots, ward.total_weight = d, n, 0
+            ward.n_features, ward.n_slots = d, n
             ward.centers, ward.weights = take_doubles(&pool, n * d), take_doubles(&pool, n)
             ward.lightness = <float*>take_zeroed(&pool, n + FLOAT_LANES, sizeof(float))
             ward.clusters = <Cluster*>take(&pool, n, sizeof(Cluster))
@@ -150,7 +151,6 @@ def ward_linkage(const double[:, ::1] centers, const double[::1] weights, Team t
             for slot in range(n):
                 ward.weights[slot], ward.owners[slot] = weights[slot], slot
                 ward.clusters[slot] = Cluster(0, 0, slot, STALE, -1)
-                ward.total_weight += weights[slot]
             run_ward(&ward, &merges[0, 0], &team.crew)
     finally:
         drain(&pool)

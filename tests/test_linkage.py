@@ -5,11 +5,14 @@ import pytest
 from helpers import ari, assert_same_partition, blobs, random_blobs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
-from scipy.spatial.distance import pdist
+from scipy.spatial.distance import cdist, pdist
 from sklearn.cluster import DBSCAN, AgglomerativeClustering, KMeans
 from sklearn.datasets import make_moons
 
 from birch_fast import Birch, cluster
+from birch_fast._feature import Features
+from birch_fast._linkage import link
+from birch_fast._simd import core
 
 LINKAGES = ["ward", "single", "complete", "average"]
 
@@ -59,6 +62,36 @@ def test_ward_is_exact_where_it_rules_out_far_subclusters(rng, n_features, heavi
     model = cluster(X, 5, sample_weight=counts, threshold=0.0)
     expected = hierarchy.linkage(np.repeat(X, counts, axis=0), "ward")
     assert_allclose(model.linkage_matrix[:, 2], expected[-1099:, 2], rtol=1e-6)
+
+
+def greedy_ward_heights(centers, weights):
+    centers, weights, heights = centers.copy(), weights.copy(), []
+    costs = cdist(centers, centers, "sqeuclidean") / (1 / weights + 1 / weights[:, None])
+    np.fill_diagonal(costs, np.inf)
+    for _ in range(len(centers) - 1):
+        a, b = sorted(divmod(costs.argmin(), len(costs)), key=lambda at: -weights[at])
+        heights.append(np.sqrt(2 * costs[a, b]))
+        weights[a] += weights[b]
+        centers[a] += (centers[b] - centers[a]) * (weights[b] / weights[a])
+        costs[b] = costs[:, b] = np.inf
+        own = ((centers - centers[a]) ** 2).sum(axis=1) / (1 / weights + 1 / weights[a])
+        costs[a] = costs[:, a] = np.where(np.isfinite(costs[a]), own, np.inf)
+    return heights
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 40])
+@pytest.mark.parametrize("decades", [0, 3, 100])
+@pytest.mark.parametrize("in_order", [True, False])
+def test_ward_against_brute_force_in_any_order_and_at_any_weights(
+    rng, n_features, decades, in_order
+):
+    n = 1030 if decades else 600
+    centers = np.zeros((n, n_features))
+    centers[:, :2] = rng.standard_t(1, (n, min(n_features, 2))).cumsum(axis=0)
+    centers = centers if in_order else centers[np.argsort(np.arange(n) + rng.normal(0, 6, n))]
+    weights = 10 ** rng.uniform(-decades, 0, n)
+    linkage = link(Features(centers, weights, np.zeros(n)), "ward", core.Team(2))
+    assert_allclose(linkage[:, 2], greedy_ward_heights(centers, weights), rtol=1e-6)
 
 
 @pytest.mark.parametrize("linkage", LINKAGES)

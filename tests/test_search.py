@@ -5,6 +5,7 @@ import pytest
 from helpers import nearest, random_blobs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from birch_fast import CFTree, cluster
@@ -99,6 +100,27 @@ def test_ties_and_near_ties_in_a_grid(rng, n_features, side, nudge):
     places[1000:] += rng.random((3000, n_features))  # clear cases, so that the grid stays in use
     chosen = rng.integers(4000, size=340000)
     assert_array_equal(tree.nearest(places[chosen])[0], nearest(places, tree.centers)[chosen])
+
+
+@pytest.mark.parametrize("n_features", [2, 3, 4])
+def test_every_way_of_searching_rounds_alike(rng, n_features):
+    tree = tree_of(rng.random((70, n_features)))
+    X = rng.random((300000, n_features))
+    X[::2] = tree.centers[rng.integers(70, size=(150000, 2))].mean(axis=1)  # many are ties
+    whole = tree.nearest(X)
+    for length in (3, 2000):
+        parts = [tree.nearest(X[start : start + length]) for start in range(0, 6000, length)]
+        for expected, found in zip(whole, zip(*parts, strict=True), strict=True):
+            assert_array_equal(np.concatenate(found), expected[:6000])
+
+
+@pytest.mark.parametrize("far", [0, 1e10])
+def test_centres_in_a_line_leave_a_grid_unfinished_but_exact(rng, far):
+    X = rng.random((600000, 1)) * np.ones(3) + rng.normal(0, 1e-3, (600000, 3))
+    centers = rng.random((1000, 1)) * np.ones(3)
+    centers[0] += far
+    tree = tree_of(centers)
+    assert_allclose(tree.nearest(X)[1], KDTree(centers).query(X)[0], rtol=1e-11)
 
 
 def test_a_guess_from_the_first_features_is_never_trusted(rng):

@@ -85,7 +85,7 @@ def _in_background(write: Write, path: Path) -> Iterator[Write]:
 def _sync_and_forget(descriptor: int) -> None:
     """The pages that are on disk can hold the next batches, and so spare the input's."""
     os.fsync(descriptor)
-    with suppress(AttributeError):  # only some systems take advice
+    with suppress(AttributeError, OSError):  # only some systems take advice
         os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
