@@ -144,7 +144,9 @@ def test_growth(race, record, n_features, n):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
-@pytest.mark.parametrize("shape", [(20_000_000, 2, 100), *SHAPES], ids=name_of)
+@pytest.mark.parametrize(
+    "shape", [(20_000_000, 2, 100), (20_000_000, 4, 100), *SHAPES], ids=name_of
+)
 def test_memory(record, shape, dtype):
     code = f"""
 import ctypes

@@ -102,7 +102,7 @@ cdef bint sweep_by_memo(Sweep* sweep, intp slab, intp worker, intp position, int
     if not read_on_trust(block.source, position, n, rows, stage):
         return False
     cdef intp n_strays = look_up_rows(sweep.memo, worker, rows, n)
-    if not check_trusted(block.source, sweep.memo.missed[worker].rows, n_strays, stage):
+    if not check_trusted(block.source, sweep.memo.memories[worker].missed.rows, n_strays, stage):
         return False
     sweep.n_strays[slab] += n_strays
     sum_rows(sweep, slab, 0, rows, n)
@@ -207,9 +207,7 @@ cdef intp sweep_rows(
     cdef intp d = tree.n_features, end = min(position + 2 * tree.n_rows, block.source.n_rows)
     block.position = position
     prepare_sweep(&sweep, block, round_rows, pool)
-    if (
-        tree.distance == EUCLIDEAN and end - position >= MEMO_ROWS and position >= block.next_memo
-    ):
+    if position >= block.next_memo and repays_memo(tree, end - position):
         block.next_memo = end  # even if this one ends early, so that few are ever wasted
         sweep.memo = start_memo(tree, sweep.entries, end - position, block.chunk_rows, pool, crew)
     while run_round(&sweep, crew) and sweep.memo != NULL and block.position < end:

@@ -72,17 +72,17 @@ MEMO_ROWS = 2**21 + 5000
 
 @pytest.mark.parametrize("n_features", [1, 2, 3, 4])
 def test_millions_of_rows_join_entries_all_but_as_near_as_the_nearest(rng, n_features):
-    tree = settled_tree(rng.random((70, n_features)), np.full(70, 1e-3), np.full(70, 1e-5), 2**21)
-    centers, before = tree.centers, tree.sse.sum()
-    X = rng.random((MEMO_ROWS, n_features))
+    tree = settled_tree(rng.random((70, n_features)), np.full(70, 1e-3), np.full(70, 1e-5), 2**22)
+    centers = tree.centers
+    X, n_copies = rng.random((MEMO_ROWS // 4, n_features)), 4 if n_features <= 2 else 16
     X[::100] += 1  # beyond the cells
     labels = KDTree(centers).query(X)[1]
     counts = np.bincount(labels)
     means = np.column_stack([np.bincount(labels, column) for column in X.T]) / counts[:, None]
-    tree.insert(X).check()
-    assert_allclose(tree.weights.sum(), len(X) + 0.07, rtol=1e-12)
-    assert np.abs(tree.weights - counts).sum() < 0.02 * len(X)
-    assert_allclose(tree.sse.sum() - before, ((X - means[labels]) ** 2).sum(), rtol=0.02)
+    tree.insert(np.tile(X, (n_copies, 1))).check()
+    assert_allclose(tree.weights.sum(), n_copies * len(X) + 0.07, rtol=1e-12)
+    assert np.abs(tree.weights / n_copies - counts).sum() < 0.02 * len(X)
+    assert_allclose(tree.sse.sum() / n_copies, ((X - means[labels]) ** 2).sum(), rtol=0.02)
 
 
 @pytest.mark.parametrize("n_far", [100, 500000], ids=["a few wait", "many end the sweep"])

@@ -94,6 +94,13 @@ def test_ward_against_brute_force_in_any_order_and_at_any_weights(
     assert_allclose(linkage[:, 2], greedy_ward_heights(centers, weights), rtol=1e-6)
 
 
+def test_ward_looks_beyond_a_tight_group_once_it_has_merged(rng):
+    places = np.pad(rng.random((400, 2)), ((0, 0), (0, 38)))
+    centers = np.repeat(places, 4, axis=0) + rng.normal(0, 1e-5, (1600, 40))
+    linkage = link(Features(centers, np.ones(1600), np.zeros(1600)), "ward", core.Team(1))
+    assert_allclose(linkage, hierarchy.linkage(centers, "ward"), rtol=1e-8)
+
+
 @pytest.mark.parametrize("linkage", LINKAGES)
 def test_ties_everywhere(linkage):
     X = np.indices((20, 20)).reshape(2, -1).T
