@@ -67,7 +67,7 @@ def test_options(race, record, option):
            Target(3, 1.5, True))  # fmt: skip
 
 
-@pytest.mark.parametrize("shape", SHAPES, ids=name_of)
+@pytest.mark.parametrize("shape", [*SHAPES, (20_000_000, 2, 100)], ids=name_of)
 def test_batches(race, compare, shape):
     X, _ = blobs(*shape)
 
