@@ -72,7 +72,8 @@ cdef bint make_room(Stage* stage, const Source* source, intp n_values) noexcept 
 
 cdef void scatter_order(Source* source) noexcept nogil:
     """Read one row from every run first, then the rest of each run, both in scattered order."""
-    cdef intp n_runs = clamp(2 ** 17 // source.n_features, 512, 4096)
+    # Wide dense rows get longer runs: stored by column, they are slow to read a few at a time.
+    cdef intp n_runs = clamp(2 ** 17 // source.n_features, 512 if source.sparse else 256, 4096)
     if source.n_rows > 2:
         source.run_length = ceil_div(source.n_rows, n_runs)
         source.run_step = scatter_step(source.n_rows // source.run_length)
