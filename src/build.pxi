@@ -6,7 +6,7 @@ cdef intp next_block_rows(const Tree* tree, const Source* source, intp n_left) n
 
     A block is a fraction of the rows so far, so that the tree it meets is nearly right for it.
     """
-    cdef intp n_rows = min(min(tree.n_rows // 2, max_block_rows(tree, source)), n_left)
+    cdef intp n_rows = min(min(tree.n_rows // 2, best_block_rows(tree, source)), n_left)
     if not tree.by_blocks or tree.n_entries == 0 or n_rows < max(64, tree.n_leaves * 4):
         return 0
     # While most rows still become entries, routing them twice is wasted.

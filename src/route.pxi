@@ -44,12 +44,17 @@ cdef struct Block:
     Router* routers
 
 
-cdef intp max_block_rows(const Tree* tree, const Source* source) noexcept nogil:
+cdef intp max_block_rows(const Source* source) noexcept nogil:
+    """What a block has room for. It must not depend on the tree, whose budget may grow."""
+    return 32768 if source.sparse else clamp(
+        min(max(2 ** 20 // source.n_features, 4096), 2 ** 23 // source.n_features), 64, 32768
+    )
+
+
+cdef intp best_block_rows(const Tree* tree, const Source* source) noexcept nogil:
     """About 8 MB of float64, to stay in the cache, yet enough to pay for laying out the leaves."""
-    cdef intp d = source.n_features, fewest = 2 * clamp(tree.max_entries, 1024, 2048)
-    if source.sparse:
-        return 32768
-    return clamp(min(max(2 ** 20 // d, fewest), 2 ** 23 // d), 64, 32768)
+    cdef intp most = max_block_rows(source), fewest = 2 * clamp(tree.max_entries, 1024, 2048)
+    return most if source.sparse else min(max(2 ** 20 // source.n_features, fewest), most)
 
 
 cdef inline intp rows_per_chunk(intp n_rows, intp n_features) noexcept nogil:
@@ -75,7 +80,7 @@ cdef int allocate_block(Block* block, Pool* pool, intp n_workers) except -1 nogi
     cdef const Source* source = block.source
     cdef intp worker, d = tree.n_features
     cdef intp widest = max(tree.branching_factor, tree.leaf_capacity, <intp>WIDEST_TOP)
-    cdef intp n_rows = min(source.n_rows, max_block_rows(tree, source))
+    cdef intp n_rows = min(source.n_rows, max_block_rows(source))
     cdef Router* router
     block.screens = not source.sparse
     block.rows = <Row*>take(pool, n_rows, sizeof(Row))

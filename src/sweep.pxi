@@ -182,7 +182,7 @@ cdef int prepare_sweep(Sweep* sweep, Block* block, intp round_rows, Pool* pool) 
     cdef const Tree* tree = block.tree
     cdef intp d = tree.n_features, n = tree.n_entries
     memset(sweep, 0, sizeof(Sweep))
-    block.chunk_rows = rows_per_chunk(min(round_rows, max_block_rows(tree, block.source)), d)
+    block.chunk_rows = rows_per_chunk(min(round_rows, max_block_rows(block.source)), d)
     sweep.block, sweep.round_rows, sweep.n_sums = block, round_rows, n * (d + 2)
     sweep.n_slabs = clamp(round_rows // (2 * block.chunk_rows), 1, BLOCK_CHUNKS)
     sweep.slab_rows = ceil_div(round_rows, sweep.n_slabs)
