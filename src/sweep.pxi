@@ -20,6 +20,7 @@ cdef struct Sweep:
     Memo* memo        # or NULL, to route the rows down the tree
     SweptLeaf* leaves
     Features entries
+    intp start        # the position of the first round
     intp round_rows
     intp n_slabs
     intp slab_rows
@@ -114,6 +115,8 @@ cdef void sweep_slab(void* job, intp slab, intp worker) noexcept nogil:
     cdef intp n, position = sweep.block.position + slab * sweep.slab_rows
     cdef intp end = min(position + sweep.slab_rows, sweep.block.position + sweep.round_rows)
     cdef bint is_read = True
+    if sweep.block.position == sweep.start:
+        memset(sweep.sums + slab * sweep.n_sums, 0, sweep.n_sums * sizeof(double))
     while position < end and is_read:
         n = min(sweep.block.chunk_rows, end - position)
         if sweep.memo == NULL:
@@ -186,7 +189,7 @@ cdef int prepare_sweep(Sweep* sweep, Block* block, intp round_rows, Pool* pool) 
     sweep.block, sweep.round_rows, sweep.n_sums = block, round_rows, n * (d + 2)
     sweep.n_slabs = clamp(round_rows // (2 * block.chunk_rows), 1, BLOCK_CHUNKS)
     sweep.slab_rows = ceil_div(round_rows, sweep.n_slabs)
-    sweep.sums = <double*>take_zeroed(pool, sweep.n_slabs * sweep.n_sums, sizeof(double))
+    sweep.sums = take_doubles(pool, sweep.n_slabs * sweep.n_sums)
     sweep.refused = take_doubles(pool, (MOST_WAITING + round_rows + BLOCK_CHUNKS) * d)
     sweep.weights = take_doubles(pool, MOST_WAITING + round_rows + BLOCK_CHUNKS)
     sweep.entries = Features(
@@ -205,8 +208,8 @@ cdef intp sweep_rows(
     cdef Tree* tree = block.tree
     cdef Sweep sweep
     cdef intp d = tree.n_features, end = min(position + 2 * tree.n_rows, block.source.n_rows)
-    block.position = position
     prepare_sweep(&sweep, block, round_rows, pool)
+    block.position = sweep.start = position
     if position >= block.next_memo and repays_memo(tree, end - position):
         block.next_memo = end  # even if this one ends early, so that few are ever wasted
         sweep.memo = start_memo(tree, sweep.entries, end - position, block.chunk_rows, pool, crew)
