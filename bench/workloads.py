@@ -51,6 +51,16 @@ def load_set(path):
     return X, labels, USUAL_COUNTS.get(path.stem) or (16 if labels is None else len(set(labels)))
 
 
+def places(n, rng):
+    """Kilometres on a map: towns of very uneven sizes, in regions of uneven density."""
+    n_towns = n // 50
+    regions = rng.uniform(0, 4000, (n_towns // 30 + 1, 2)) * np.sqrt(n / 235_000)
+    towns = regions[rng.integers(len(regions), size=n_towns)] + rng.normal(0, 120, (n_towns, 2))
+    sizes = rng.lognormal(0, 1.5, n_towns)
+    chosen = rng.choice(n_towns, n, p=sizes / sizes.sum())
+    return towns[chosen] + rng.normal(size=(n, 2)) * 6 * sizes[chosen, None] ** 0.4
+
+
 def betula(X, count):
     return betula_cluster.fit_predict(
         X, count, method="kmeans", feature="spherical", max_leaves=max(1000, 2 * count),

@@ -96,7 +96,7 @@ def plant_tree(parameters: Parameters, n_features: int, limits: Budget) -> core.
         max_entries=budget,
         budget_may_grow=parameters.max_subclusters == "auto" and budget > 0,
         memory_limit=parameters.memory_limit or 0,
-        max_diameter=(parameters.max_diameter or math.inf) ** 2,
+        max_diameter=(parameters.diameter or math.inf) ** 2,
         split_factor=parameters.split_factor or math.inf,
         merge_refinement=parameters.merge_refinement,
         outlier_capacity=outlier_capacity,

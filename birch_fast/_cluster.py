@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ._clustering import Clustering, Result
-from ._global_step import find_partition
+from ._global_step import find_partition, scorer_for
 from ._input import Floats, Indices, Matrix, Table, read_table
 from ._parameters import TREE_PARAMETERS, Parameters
 from ._partition import Labeller, Tally
@@ -43,10 +43,11 @@ def cluster(
 
 def cluster_tree(tree: CFTree, n_clusters: Any, given: dict[str, Any]) -> Clustering:
     own = {name: getattr(tree._parameters, name) for name in (*TREE_PARAMETERS, "n_jobs")}
-    if n_clusters is not None:
-        own["max_diameter"] = None  # it capped the subclusters, and need not cut the clusters
+    # A diameter capped the subclusters, and need not cut the clusters.
+    if n_clusters is not None or given.keys() & {"max_diameter", "rms_diameter"}:
+        own["max_diameter"] = own["rms_diameter"] = None
     parameters = Parameters.checked(n_clusters=n_clusters, **own | given)
-    for name in set(TREE_PARAMETERS) - {"max_diameter", "outliers"}:
+    for name in set(TREE_PARAMETERS) - {"max_diameter", "rms_diameter", "outliers"}:
         if getattr(parameters, name) != own[name]:
             raise ValueError(f"{name} cannot change: the tree was built with {own[name]!r}")
     if not len(tree):
@@ -59,7 +60,8 @@ def cluster_tree(tree: CFTree, n_clusters: Any, given: dict[str, Any]) -> Cluste
 
 def start_stream(table: Table, parameters: Parameters) -> Clustering:
     table.require_rows()
-    model = Clustering(CFTree._for(table.n_features, parameters), parameters, table.names)
+    tree = CFTree._for(table.n_features, parameters.for_columns(table.labels))
+    model = Clustering(tree, parameters, table.names)
     return model.update(table)
 
 
@@ -130,7 +132,8 @@ class Batches:
         return tree._rows_to_insert(table, team)
 
 
-def fit(data: Whole | Batches, parameters: Parameters) -> Clustering:
+def fit(data: Whole | Batches, parameters: Parameters, will_label: bool = False) -> Clustering:
+    """With `will_label`, the caller labels the rows later, and no cluster may then be empty."""
     if data.in_stream:
         parameters.require_streamable("batches")
     with start_team(parameters.n_jobs) as team:
@@ -150,7 +153,13 @@ def fit(data: Whole | Batches, parameters: Parameters) -> Clustering:
                 return None
             return lambda labeller, detail: labeller.scan(rows.sampled(n_rows), team, detail)
 
-        scanner = Scanner(scan, rows.sparse, 0 if data.in_stream else len(rows), sampled)
+        def fold(function: Callable[..., Any], join: Callable[..., Any]) -> Any:
+            batches = (data.rows_of(table, model.tree, team) for table in data.tables())
+            return reduce(join, (function(rows, team) for rows in batches))
+
+        scanner = Scanner(
+            scan, fold, rows.sparse, 0 if data.in_stream else len(rows), sampled, will_label
+        )
         conclude(model, scanner, team).labels = labels
     return model
 
@@ -161,7 +170,8 @@ def conclude(model: Clustering, scanner: Scanner, team: core.Team) -> Result:
     tree._core.reabsorb_outliers()
     with phase(team, parameters.progress, "global clustering", None):
         partition = find_partition(tree._contents, parameters, team)
-    partition = refine(partition, tree._contents.features.centers, parameters, scanner)
+    scorer = scorer_for(tree._contents, team) if parameters.outlier_share else None
+    partition = refine(partition, tree._contents, scorer, parameters, scanner)
     return model._settle(tree._contents, partition)
 
 
@@ -178,7 +188,7 @@ def _build(
     with phase(team, parameters.progress, "building the tree", data.n_rows):
         for table in data.tables():
             if model is None:
-                tree = CFTree._for(table.n_features, tree_parameters)
+                tree = CFTree._for(table.n_features, tree_parameters.for_columns(table.labels))
                 model = Clustering(tree, parameters, table.names)
             rows = data.rows_of(table, tree, team)
             tree._insert(rows, team, data.in_stream)

@@ -9,16 +9,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from ._anomaly import Scorer
 from ._budget import automatic_budget
 from ._contents import Contents
 from ._feature import read_only
-from ._global_step import find_partition, keep_ids
+from ._global_step import find_partition, keep_ids, scorer_for
 from ._input import Floats, Indices, Matrix, Table, read_table
 from ._model_state import Saved, from_state, to_state
 from ._parameters import Parameters
-from ._partition import Labeller, Partition, usable_radii
+from ._partition import Labeller, Partition
 from ._refine import labeller_for
-from ._sifting import find_outliers
 from ._simd import core
 from ._storage import FilePath, State, load_state, save_state
 from ._threads import phase, start_team
@@ -36,22 +36,12 @@ class Result:
 
     @cached_property
     def labeller(self) -> Labeller:
-        return labeller_for(self.partition, self.contents.features.centers, self.parameters)
+        scorer = self.scorer if self.parameters.outlier_share else None
+        return labeller_for(self.partition, self.contents.features.centers, scorer, self.parameters)
 
     @cached_property
-    def normality(self) -> tuple[Labeller, Floats]:
-        """Centres and radii to judge rows by, in which outliers have no part."""
-        partition, subclusters = self.partition, self.contents.features
-        centers, weights, radii = partition.centers, partition.weights, partition.radii
-        if not self.parameters.outliers:
-            with start_team(self.parameters.n_jobs) as team:
-                groups = np.where(find_outliers(subclusters, team), -1, partition.subcluster_labels)
-            cores = subclusters.pooled(groups, len(centers))
-            centers, weights, radii = cores.centers, cores.weights, cores.radii
-        if not weights.any():  # a foreign clusterer found nothing but noise
-            centers, weights, radii = subclusters.centers, subclusters.weights, subclusters.radii
-        radii = usable_radii(radii, weights)[weights > 0]
-        return Labeller(centers[weights > 0]), np.where(radii > 0, radii, 1)
+    def scorer(self) -> Scorer:
+        return scorer_for(self.contents, core.Team(1))
 
 
 class Clustering:
@@ -164,20 +154,25 @@ class Clustering:
             return -labeller.scan(rows, team, core.Detail.TOTAL).inertia
 
     def score_samples(self, X: Matrix) -> Floats:
-        """Minus the distance to the nearest cluster, in its radii. Lower is more abnormal."""
-        rows, (labeller, radii) = self._rows(read_table(X)), self._result.normality
+        """How ordinary each row is among the fitted rows. Lower is more abnormal."""
+        rows, contents = self._rows(read_table(X)), self.tree._contents
         with start_team(self._parameters.n_jobs) as team:
-            nearest, gaps = labeller.nearest(rows, team)
-        return -np.sqrt(gaps) / radii[nearest]
+            current = self._current()
+            return (current.scorer if current else scorer_for(contents, team)).score(rows, team)
 
     def update(self, X: Matrix, sample_weight: ArrayLike | None = None) -> "Clustering":
         """Insert one more batch. The clusters follow when next needed, and keep their ids."""
         self._update(read_table(X, sample_weight), self._parameters)
         return self
 
-    def recluster(self, n_clusters: Any = None, max_diameter: float | None = None) -> "Clustering":
+    def recluster(
+        self,
+        n_clusters: Any = None,
+        max_diameter: float | None = None,
+        rms_diameter: float | None = None,
+    ) -> "Clustering":
         """Cut the same subclusters anew, without the rows. `labels` becomes None."""
-        return self._recluster(self._parameters.as_dict(), n_clusters, max_diameter)
+        return self._recluster(self._parameters.as_dict(), n_clusters, max_diameter, rms_diameter)
 
     def save(self, path: FilePath) -> None:
         """Write the model atomically. Of a foreign clusterer, only the result is kept."""
@@ -214,7 +209,11 @@ class Clustering:
     def _settle(self, contents: Contents, partition: Partition) -> Result:
         wanted, found = self._parameters.n_clusters, len(partition.centers)
         if isinstance(wanted, int) and found < wanted:
-            cause = "X has no more distinct rows" if self.threshold == 0 else "lower the threshold"
+            cause = "lower the threshold"
+            if self.threshold == 0 or partition.inertia == 0:
+                cause = "X has no more distinct rows"
+            elif self._parameters.threshold == "auto":
+                cause = "X has too few distinct rows, or max_subclusters is too low"
             # scikit-learn's users expect its warning class; no one else should pay to import it.
             category = getattr(sys.modules.get("sklearn.exceptions"), "ConvergenceWarning", None)
             message = f"Found {found} clusters where {wanted} were asked for: {cause}"
@@ -225,7 +224,14 @@ class Clustering:
     def _update(self, table: Table, parameters: Parameters) -> None:
         parameters.require_streamable("partial_fit")
         self._check_change(parameters)
-        self._check_names(table)
+        table.require_names(self.feature_names)
+        for name in ("max_diameter", "rms_diameter"):
+            cut, built = getattr(parameters, name), getattr(self.tree._parameters, name)
+            if cut is not None and (built is None or built > cut):
+                raise ValueError(
+                    f"{name}={cut} was set after the tree was built, so new rows could break it. "
+                    "Fit again with it, or recluster with a number of clusters"
+                )
         with (
             start_team(parameters.n_jobs) as team,
             phase(team, parameters.progress, "building the tree", table.n_rows),
@@ -235,12 +241,20 @@ class Clustering:
             self._parameters = parameters
 
     def _recluster(
-        self, given: dict[str, Any], n_clusters: Any, max_diameter: float | None
+        self,
+        given: dict[str, Any],
+        n_clusters: Any,
+        max_diameter: float | None,
+        rms_diameter: float | None,
     ) -> "Clustering":
-        cut = {"n_clusters": n_clusters, "max_diameter": max_diameter}
+        cut = {"n_clusters": n_clusters, "max_diameter": max_diameter, "rms_diameter": rms_diameter}
         parameters = Parameters.checked(**given | cut)
         self._parameters.require_same_tree(
-            replace(parameters, max_diameter=self._parameters.max_diameter)
+            replace(
+                parameters,
+                max_diameter=self._parameters.max_diameter,
+                rms_diameter=self._parameters.rms_diameter,
+            )
         )
         if isinstance(parameters.n_clusters, int) and parameters.n_clusters > len(self.tree):
             raise ValueError(
@@ -281,14 +295,8 @@ class Clustering:
                 f"Start again with max_subclusters={automatic_budget(parameters, self.n_features)}"
             )
 
-    def _check_names(self, table: Table) -> None:
-        if table.names and self.feature_names and table.names != self.feature_names:
-            raise ValueError(
-                f"X has the columns {table.names}, but the model's are {self.feature_names}"
-            )
-
     def _rows(self, table: Table) -> core.Rows:
-        self._check_names(table)
+        table.require_names(self.feature_names)
         return self.tree._rows(table)
 
     def _state(self) -> State:

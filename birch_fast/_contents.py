@@ -2,6 +2,7 @@
 
 from functools import cached_property
 
+from ._cover import Cover
 from ._feature import Features, read_only
 from ._input import Floats
 from ._nodes import Snapshot
@@ -12,11 +13,13 @@ from ._simd import core
 class Contents:
     """A tree's subclusters at one moment, in scaled units."""
 
-    def __init__(self, tree: core.CoreTree, divisors: Floats | None) -> None:
-        self._tree, self._divisors = tree, divisors
+    def __init__(self, tree: core.CoreTree, divisors: Floats | None, cover: Cover | None) -> None:
+        self._tree, self._divisors, self.cover = tree, divisors, cover
         self.version = tree.version  # read first, so that a change meanwhile makes it stale
         self.features = Features(*map(read_only, tree.leaves()[0]))
-        self.n_rows: int = tree.facts()["n_rows"]
+        facts = tree.facts()
+        self.n_rows: int = facts["n_rows"]
+        self.weight: float = facts["weight"] + facts["outlier_weight"]
 
     @property
     def is_current(self) -> bool:

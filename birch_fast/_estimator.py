@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_is_fitted
 from ._cluster import Batches, MakeBatches, Whole, fit, start_stream
 from ._clustering import Clustering
 from ._input import Floats, Indices, Matrix, read_table
-from ._parameters import Parameters
+from ._parameters import Parameters, migrated
 from ._sklearn import BirchBase
 from ._storage import FilePath
 from ._threads import Progress
@@ -100,8 +100,9 @@ class Birch(BirchBase):
         feature_scale: ArrayLike | str | None = None,
         linkage: str = "ward",
         max_diameter: float | None = None,
+        rms_diameter: float | None = None,
         refine: int | str = "auto",
-        outliers: bool = False,
+        outliers: bool | float = False,
         outlier_factor: float = 2.0,
         compute_labels: bool = True,
         n_jobs: int | None = None,
@@ -167,13 +168,19 @@ class Birch(BirchBase):
         return self._fitted_model.score(self._read_like_fitted(X, sample_weight))
 
     def score_samples(self, X: Matrix) -> Floats:
-        """Minus the distance to the nearest cluster, in its radii. Lower is more abnormal."""
+        """How ordinary each row is among the fitted rows. Lower is more abnormal."""
         return self._fitted_model.score_samples(self._read_like_fitted(X))
 
-    def recluster(self, n_clusters: Any = None, max_diameter: float | None = None) -> Self:
-        """Cut the same subclusters anew, without the rows. Sets both parameters; drops labels_."""
-        self._fitted_model._recluster(self.get_params(deep=False), n_clusters, max_diameter)
-        self.n_clusters, self.max_diameter = n_clusters, max_diameter
+    def recluster(
+        self,
+        n_clusters: Any = None,
+        max_diameter: float | None = None,
+        rms_diameter: float | None = None,
+    ) -> Self:
+        """Cut the same subclusters anew, without the rows. Sets these parameters; drops labels_."""
+        cut = n_clusters, max_diameter, rms_diameter
+        self._fitted_model._recluster(self.get_params(deep=False), *cut)
+        self.n_clusters, self.max_diameter, self.rms_diameter = cut
         return self
 
     def save(self, path: FilePath) -> None:
@@ -190,7 +197,15 @@ class Birch(BirchBase):
     def _fitted_model(self) -> Clustering:
         if "_model" not in self.__dict__:
             check_is_fitted(self)
-        return self._model
+        model = self._model
+        if model._parameters.n_jobs != self.n_jobs:  # the one parameter that acts without a fit
+            n_jobs = Parameters.checked(n_jobs=self.n_jobs).n_jobs
+            model._parameters = replace(model._parameters, n_jobs=n_jobs)
+            model.tree._parameters = replace(model.tree._parameters, n_jobs=n_jobs)
+        return model
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(migrated(state))
 
     @property
     def _n_features_out(self) -> int:

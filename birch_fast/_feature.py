@@ -35,18 +35,21 @@ class Features(NamedTuple):
     def radii(self) -> Floats:
         return np.sqrt(self.sse / np.where(self.weights > 0, self.weights, 1))
 
+    @property
+    def diameters(self) -> Floats:
+        return np.sqrt(2 * self.sse / np.where(self.weights > 1, self.weights - 1, np.inf))
+
     def pooled(self, groups: Indices, n_groups: int) -> "Features":
         """The union of the features in each group. Group -1 is left out."""
         return Features(*core.pool_features(*self, groups, n_groups))
 
-    def require_diameter(self, max_diameter: float) -> None:
+    def require_diameter(self, diameter: float) -> None:
         if np.any((self.weights > 0) & (self.weights < 1)):
-            raise ValueError("max_diameter needs weights that count points, but some are below 1")
-        widest = np.sqrt(2 * self.sse / np.where(self.weights > 1, self.weights - 1, np.inf))
-        if np.any(widest > max_diameter * (1 + 1e-9)):
+            raise ValueError("rms_diameter needs weights that count points, but some are below 1")
+        if np.any(self.diameters > diameter * (1 + 1e-9)):
             raise ValueError(
-                f"max_diameter={max_diameter} cannot be honoured: a subcluster already has "
-                f"diameter {widest.max():.4g}, and its rows are gone. Pass it when fitting"
+                f"rms_diameter={diameter} cannot be honoured: a subcluster already has diameter "
+                f"{self.diameters.max():.4g}, and its rows are gone. Pass it when fitting"
             )
 
     def subset(self, chosen: np.ndarray | slice) -> "Features":

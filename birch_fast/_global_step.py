@@ -8,15 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from ._anomaly import SCORING_SUBCLUSTERS, LowestScores, Scorer
 from ._budget import Budget, automatic_budget, plant_tree
 from ._contents import Contents
 from ._count import choose_count
+from ._cover import Cover
 from ._feature import Features
 from ._input import Floats, Indices, read_table
 from ._linkage import count_distinct, cut_by_diameter, cut_into, link
 from ._parameters import Parameters
 from ._partition import Labeller, Partition
-from ._sifting import find_outliers
+from ._sifting import find_outliers, radius_corrections
 from ._simd import core
 
 SMALLEST_SCALE = 1e-140  # below it, squared distances vanish in float64
@@ -28,8 +30,48 @@ def find_partition(contents: Contents, parameters: Parameters, team: core.Team) 
     subclusters = contents.features
     _check_scale(subclusters)
     if parameters.max_diameter is not None:
-        subclusters.require_diameter(parameters.max_diameter)
-    leaves, members = _choose_leaves(subclusters, parameters, team)
+        partition = _cut_by_cover(contents, parameters.max_diameter, team)
+    else:
+        partition = _cut_by_linkage(contents, parameters, team)
+    if parameters.outliers is True:
+        count = len(partition.radii)
+        corrections = radius_corrections(subclusters, partition.subcluster_labels, count)
+        return replace(partition, radii=partition.radii * corrections)
+    if parameters.outliers:
+        scorer = scorer_for(contents, team)
+        # A subcluster's rows lie farther from the others than its centre does.
+        scores = -np.hypot(
+            scorer.score(read_table(subclusters.centers).rows(), team), subclusters.radii
+        )
+        weight = parameters.outlier_share * subclusters.weights.sum()
+        return replace(
+            partition, min_score=LowestScores.among(scores, subclusters.weights, weight).cutoff
+        )
+    return partition
+
+
+def scorer_for(contents: Contents, team: core.Team) -> Scorer:
+    subclusters = contents.features
+    if len(subclusters.weights) > SCORING_SUBCLUSTERS:
+        subclusters, _ = _condensed(subclusters, Parameters(None), SCORING_SUBCLUSTERS, team)
+    return Scorer.of(subclusters)
+
+
+def _cut_by_cover(contents: Contents, max_diameter: float, team: core.Team) -> Partition:
+    subclusters, cover = contents.features, contents.cover
+    if cover is None or cover.max_diameter != max_diameter:
+        empty = Cover.empty(max_diameter, subclusters.centers.shape[1])
+        cover = empty.with_summary(subclusters, cover, team)
+    centers, balls = cover.centers(), cover.contents
+    labels = Labeller(centers).label(read_table(subclusters.centers).rows(), team)
+    return Partition(centers, balls.weights, balls.radii, float(balls.sse.sum()), labels)
+
+
+def _cut_by_linkage(contents: Contents, parameters: Parameters, team: core.Team) -> Partition:
+    subclusters = contents.features
+    if parameters.rms_diameter is not None:
+        subclusters.require_diameter(parameters.rms_diameter)
+    leaves, members = _choose_leaves(subclusters, contents.n_rows, parameters, team)
     linkage = None
     if parameters.has_foreign_clusterer:
         labels = _ask_foreign(parameters.n_clusters, leaves)
@@ -61,7 +103,7 @@ def _check_scale(subclusters: Features) -> None:
 
 
 def _choose_leaves(
-    leaves: Features, parameters: Parameters, team: core.Team
+    leaves: Features, n_rows: int, parameters: Parameters, team: core.Team
 ) -> tuple[Features, Indices]:
     """What Phase 3 works on, and where in that each subcluster went: -1 for an outlier."""
     members = np.arange(len(leaves.weights))
@@ -69,7 +111,7 @@ def _choose_leaves(
     if parameters.has_global_step and len(members) > most:
         leaves, members = _condensed(leaves, parameters, most, team)
     if parameters.outliers:
-        kept = ~find_outliers(leaves, team)
+        kept = ~find_outliers(leaves, n_rows)
         if not isinstance(parameters.n_clusters, int) or kept.sum() >= parameters.n_clusters:
             leaves = leaves.subset(kept)
             members = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[members]
@@ -89,7 +131,7 @@ def _condensed(
     subclusters: Features, parameters: Parameters, most: int, team: core.Team
 ) -> tuple[Features, Indices]:
     """Phase 2, in a tree of its own that merges where the error grows least."""
-    own = Parameters(None, outliers=parameters.outliers, max_diameter=parameters.max_diameter)
+    own = Parameters(None, outliers=parameters.outliers, rms_diameter=parameters.rms_diameter)
     tree = plant_tree(own, subclusters.centers.shape[1], Budget(most))
     members = tree.insert_and_track(*subclusters, team)
     return Features(*tree.leaves()[0]), members
@@ -98,8 +140,8 @@ def _condensed(
 def _cut(
     leaves: Features, linkage: Floats, parameters: Parameters, n_rows: int, team: core.Team
 ) -> Indices:
-    if parameters.max_diameter is not None:
-        return cut_by_diameter(linkage, leaves, parameters.max_diameter)
+    if parameters.rms_diameter is not None:
+        return cut_by_diameter(linkage, leaves, parameters.rms_diameter)
 
     def cut(count: int) -> Indices:
         labels = cut_into(linkage, count)

@@ -13,7 +13,7 @@ from ._simd import core
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
-Matrix = Any  # an array, a list of rows, a pandas or Polars frame, or a SciPy sparse matrix
+Matrix = Any  # an array, a list of rows, a data frame, an Arrow table, or a SciPy sparse matrix
 
 
 @dataclass
@@ -22,15 +22,24 @@ class Table:
     n_rows: int
     n_features: int
     weights: Floats | None = None
-    names: list[str] | None = None
+    labels: list[Any] | None = None  # of a frame's columns
     is_float32: bool = False
     first_row: int = 0  # the number that messages give row 0
+
+    @property
+    def names(self) -> list[str] | None:
+        is_named = self.labels and all(isinstance(label, str) for label in self.labels)
+        return self.labels if is_named else None
 
     def rows(self, divisors: Floats | None = None, normalize: bool = False) -> core.Rows:
         return core.Rows(
             self.data, self.n_rows, self.n_features, self.weights, divisors, normalize,
             self.first_row,
         )  # fmt: skip
+
+    def require_names(self, names: list[str] | None) -> None:
+        if names and self.names and self.names != names:
+            raise ValueError(f"X has the columns {self.names}, but the model's are {names}")
 
     def require_rows(self) -> None:
         if self.n_rows == 0:
@@ -49,6 +58,8 @@ def read_table(X: Matrix, sample_weight: ArrayLike | None = None, one_row: bool 
         table = _read_sparse(X.reshape(1, -1) if one_row and X.ndim == 1 else X)
     elif hasattr(type(X), "get_columns"):
         table = _read_frame([(column.name, column) for column in X.get_columns()], X.shape)
+    elif hasattr(type(X), "column_names"):  # Arrow
+        table = _read_frame(list(zip(X.column_names, X.columns, strict=True)), X.shape)
     elif hasattr(X, "iloc") and X.ndim == 2:
         if hasattr(X, "__dask_graph__"):
             raise TypeError("X is a Dask DataFrame: use birch_fast.dask.Birch, or compute it first")
@@ -160,7 +171,7 @@ def _read_frame(columns: list[tuple[Any, Any]], shape: tuple[int, int]) -> Table
     return Table(
         arrays,
         *shape,
-        names=_as_names([name for name, _ in columns]),
+        labels=[name for name, _ in columns],
         is_float32=all(array.dtype == np.float32 for array in arrays),
     )
 
@@ -172,12 +183,8 @@ def _read_pandas(X: Matrix) -> Table:
     values = head.to_numpy()
     is_one_block = X.shape[1] > 1 and np.may_share_memory(values, head.iloc[:, 0].to_numpy())
     if is_one_block and values.dtype.kind in "fiub":
-        return replace(_read_array(X.to_numpy(), False), names=_as_names(list(X.columns)))
+        return replace(_read_array(X.to_numpy(), False), labels=list(X.columns))
     return _read_frame(list(X.items()), X.shape)
-
-
-def _as_names(labels: list[Any]) -> list[str] | None:
-    return labels if all(isinstance(label, str) for label in labels) else None
 
 
 def _read_sparse(X: Matrix) -> Table:

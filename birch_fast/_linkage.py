@@ -16,7 +16,7 @@ def link(leaves: Features, method: str, team: core.Team) -> Floats:
     if len(leaves.weights) > MAX_MATRIX_SIDE:
         raise ValueError(
             f"linkage={method!r} needs a matrix over {len(leaves.weights)} subclusters, and the "
-            f"limit is {MAX_MATRIX_SIDE}. Use Ward, or a larger max_diameter or fewer clusters"
+            f"limit is {MAX_MATRIX_SIDE}. Use Ward, or a larger rms_diameter or fewer clusters"
         )
     rows = read_table(leaves.centers).rows()
     distances = core.all_distances(rows, leaves.centers, np.float64, team)

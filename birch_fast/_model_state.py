@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ._input import Indices, in_c_layout
-from ._parameters import Parameters
+from ._parameters import Parameters, migrated
 from ._partition import Labeller, Partition
 from ._simd import core
 from ._storage import State
@@ -64,7 +64,7 @@ def to_state(saved: Saved) -> State:
 def from_state(state: State, check: bool) -> Saved:
     """`check` is for files. The kernels index memory by these arrays, so nothing is trusted."""
     tree = CFTree._from_checked_state(state) if check else CFTree._from_state(state)
-    given, names = dict(state.header["parameters"]), state.header["feature_names"]
+    given, names = migrated(dict(state.header["parameters"])), state.header["feature_names"]
     if isinstance(given["n_clusters"], dict):
         given["n_clusters"] = UnsavedClusterer(str(given["n_clusters"]["foreign"]))
     if not len(tree):
@@ -87,7 +87,12 @@ def from_state(state: State, check: bool) -> Saved:
 
 def _read_partition(reader: "_ArrayReader", tree: CFTree) -> Partition:
     centers = reader.centers("cluster_centers", tree.n_features)
-    linkage = leaves = None
+    linkage = leaves = targets = target_labels = min_score = None
+    if "cluster_targets" in reader.arrays:
+        targets = reader.centers("cluster_targets", tree.n_features)
+        target_labels = reader.indices("cluster_target_labels", len(targets), len(centers))
+    if "cluster_min_score" in reader.arrays:
+        min_score = float(reader._within("cluster_min_score", np.float64, (), -np.inf, 0))
     if "cluster_linkage" in reader.arrays:
         linkage = reader.floats("cluster_linkage", (None, 4))
         leaves = reader.indices("cluster_linkage_leaves", len(tree), len(linkage) + 1)
@@ -99,6 +104,9 @@ def _read_partition(reader: "_ArrayReader", tree: CFTree) -> Partition:
         reader.indices("cluster_subcluster_labels", len(tree), len(centers)),
         linkage,
         leaves,
+        targets,
+        target_labels,
+        min_score,
     )
 
 

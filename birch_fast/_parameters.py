@@ -21,7 +21,7 @@ ORDERS = ("auto", "given", "representative", "canonical")
 TREE_PARAMETERS = (
     "threshold", "branching_factor", "leaf_capacity", "page_size", "max_subclusters",
     "memory_limit", "distance", "absorption", "merge_refinement", "split_factor", "order",
-    "normalize", "feature_scale", "outliers", "max_diameter",
+    "normalize", "feature_scale", "outliers", "max_diameter", "rms_diameter",
 )  # fmt: skip
 
 
@@ -45,8 +45,9 @@ class Parameters:
     feature_scale: Any = None
     linkage: str = "ward"
     max_diameter: float | None = None
+    rms_diameter: float | None = None
     refine: Any = "auto"
-    outliers: bool = False
+    outliers: bool | float = False
     outlier_factor: float = 2.0
     compute_labels: bool = True
     n_jobs: int | None = None
@@ -59,6 +60,9 @@ class Parameters:
         parameters = cls(**{name: _CHECKS[name](name, value) for name, value in given.items()})
         parameters._refuse_contradictions()
         return parameters
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        self.__dict__.update(migrated(state))
 
     def as_dict(self) -> dict[str, Any]:
         return {field.name: getattr(self, field.name) for field in fields(self)}
@@ -74,6 +78,19 @@ class Parameters:
 
     def with_scale(self, divisors: Any) -> "Parameters":
         return replace(self, feature_scale=_scale("feature_scale", divisors))
+
+    def for_columns(self, labels: list[Any] | None) -> "Parameters":
+        """With any named divisors in the order of these columns."""
+        named = self.feature_scale
+        if not isinstance(named, dict) or labels is None:
+            return self
+        names = [str(label) for label in labels]
+        if set(names) <= named.keys():
+            return replace(self, feature_scale={name: named[name] for name in names})
+        if list(named) == [str(at) for at in range(len(named))]:  # a Series without names
+            return self
+        absent = next(name for name in names if name not in named)
+        raise ValueError(f"feature_scale has no divisor for the column {absent!r}")
 
     def require_streamable(self, stream: str) -> None:
         if self.order == "canonical":
@@ -94,7 +111,16 @@ class Parameters:
 
     @property
     def has_global_step(self) -> bool:
-        return self.n_clusters is not None or self.max_diameter is not None
+        return self.n_clusters is not None or self.diameter is not None
+
+    @property
+    def diameter(self) -> float | None:
+        """Either of the two. It caps the paper's diameter of the subclusters."""
+        return self.max_diameter or self.rms_diameter
+
+    @property
+    def outlier_share(self) -> float:
+        return 0.0 if isinstance(self.outliers, bool) else self.outliers
 
     @property
     def is_kmeans_like(self) -> bool:
@@ -103,6 +129,8 @@ class Parameters:
 
     @property
     def labels_by_centers(self) -> bool:
+        if self.diameter is not None:
+            return self.max_diameter is not None
         return self.is_kmeans_like if self.refine == "auto" else self.refine > 0
 
     @property
@@ -114,8 +142,8 @@ class Parameters:
     @property
     def diameter_option(self) -> str | None:
         """The option, if any, that needs weights to be counts."""
-        if self.max_diameter is not None:
-            return "max_diameter"
+        if self.rms_diameter is not None:
+            return "rms_diameter"
         for name in ("absorption", "distance"):
             if getattr(self, name) in ("diameter", "intracluster"):
                 return f"{name}={getattr(self, name)!r}"
@@ -138,8 +166,11 @@ class Parameters:
             for name in ("branching_factor", "leaf_capacity"):
                 if getattr(self, name) != getattr(Parameters, name):
                     refuse("page_size", name, "the page size sets both node capacities")
-        if self.max_diameter is not None and self.n_clusters is not None:
-            refuse("max_diameter", "n_clusters", "both say where to cut. Pass n_clusters=None")
+        for name in ("max_diameter", "rms_diameter"):
+            if getattr(self, name) is not None and self.n_clusters is not None:
+                refuse(name, "n_clusters", "both say where to cut. Pass n_clusters=None")
+        if self.max_diameter is not None and self.rms_diameter is not None:
+            refuse("max_diameter", "rms_diameter", "both say where to cut")
         if self.linkage != "ward" and self.has_foreign_clusterer:
             refuse("linkage", "n_clusters", "a clusterer takes the place of the linkage")
         if self.threshold == "auto" and self.max_subclusters is None and not self.memory_limit:
@@ -147,6 +178,13 @@ class Parameters:
         counts = self.n_clusters, self.max_subclusters
         if all(isinstance(count, int) for count in counts) and counts[0] > counts[1]:
             refuse("n_clusters", "max_subclusters", "every cluster needs a subcluster")
+
+
+def migrated(saved: dict[str, Any]) -> dict[str, Any]:
+    """Version 0.1.0 had no rms_diameter, and gave its meaning to max_diameter."""
+    if "rms_diameter" in saved:
+        return saved
+    return saved | {"max_diameter": None, "rms_diameter": saved["max_diameter"]}
 
 
 def _complain(name: str, value: object, wanted: str, right_type: bool) -> Exception:
@@ -198,6 +236,15 @@ def _flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
+def _share(name: str, value: Any) -> bool | float:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    if not (isinstance(value, Real) and 0 < value <= 0.5):
+        wanted = "True, False, or a share above 0 and up to 0.5"
+        raise _complain(name, value, wanted, isinstance(value, Real))
+    return float(value)
+
+
 def _size(name: str, value: Any) -> int | None:
     if isinstance(value, str):
         match = re.fullmatch(r"\s*(\d{1,18}(?:\.\d+)?)\s*(?:([kmgt])(i?))?b?\s*", value.lower())
@@ -213,6 +260,12 @@ def _size(name: str, value: Any) -> int | None:
 def _scale(name: str, value: Any) -> Any:
     if _is_one_of(value, ("standard", None)):
         return value
+    if hasattr(value, "keys"):  # a dict or a pandas Series
+        labels = [str(label) for label in value.keys()]  # noqa: SIM118
+        if len(set(labels)) < len(labels):
+            raise ValueError(f"{name} names a column twice")
+        divisors = list(value.values()) if isinstance(value, dict) else np.asarray(value)
+        return dict(zip(labels, _scale(name, divisors), strict=True))
     divisors = np.asarray(value)
     numeric = divisors.dtype.kind in "fiu"
     if not (numeric and divisors.ndim <= 1 and np.all((divisors > 0) & np.isfinite(divisors))):
@@ -257,8 +310,9 @@ _CHECKS: dict[str, Any] = {
     "feature_scale": _scale,
     "linkage": partial(_word, words=LINKAGES),
     "max_diameter": partial(_length, words=[None]),
+    "rms_diameter": partial(_length, words=[None]),
     "refine": partial(whole_number, low=0, high=10000, words=["auto"]),
-    "outliers": _flag,
+    "outliers": _share,
     "outlier_factor": _length,
     "compute_labels": _flag,
     "n_jobs": _jobs,

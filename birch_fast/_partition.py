@@ -5,8 +5,11 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ._input import Floats, Indices, in_c_layout
+from ._anomaly import Scorer
+from ._feature import Features
+from ._input import Floats, Indices, in_c_layout, read_table
 from ._simd import core
 
 
@@ -16,13 +19,18 @@ class Tally(NamedTuple):
     n_rows: int
     inertia: float
     sums: Floats  # for each cluster, as much of (weight, sse, offsets...) as was asked for
-    worst_gap: float
-    worst_row: Floats | None  # the row farthest from its centre
 
     def joined(self, other: "Tally") -> "Tally":
-        worse = other if other.worst_gap > self.worst_gap else self
-        totals = self.n_rows + other.n_rows, self.inertia + other.inertia, self.sums + other.sums
-        return Tally(*totals, worse.worst_gap, worse.worst_row)
+        return Tally(
+            self.n_rows + other.n_rows, self.inertia + other.inertia, self.sums + other.sums
+        )
+
+    def clusters_about(self, centers: Floats) -> Features:
+        """The rows of each cluster as a feature, given the centres that the offsets are from."""
+        weights, offsets = self.sums[:, 0].copy(), self.sums[:, 2:]
+        steps = offsets / np.where(weights > 0, weights, 1)[:, None]
+        sse = np.maximum(self.sums[:, 1] - np.einsum("ij,ij->i", steps, offsets), 0)
+        return Features(centers + steps, weights, sse)
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +41,8 @@ class Labeller:
     clusters: Indices | None = None  # of each target; None where the targets are the centres
     centers: Floats | None = None
     limits: Floats | None = None  # for each cluster, the squared distance at which outliers begin
+    scorer: Scorer | None = None
+    min_score: float | None = None  # a row that scores less is an outlier
 
     @cached_property
     def _searchable(self) -> core.Centers:
@@ -42,19 +52,27 @@ class Labeller:
         labels = np.empty(len(rows), np.intp)
         centers = None if self.limits is None else self.centers
         self._searchable.scan(
-            rows, team, labels=labels, clusters=self.clusters, centers=centers, limits=self.limits
-        )
+            rows, team, labels=labels, clusters=self.clusters, centers=centers, limits=self.limits,
+            left_out=self._abnormal(rows, team),
+        )  # fmt: skip
         return labels
+
+    def label_points(self, points: Floats) -> Indices:
+        return self.label(read_table(points).rows(), core.Team(1))
+
+    def _abnormal(self, rows: core.Rows, team: core.Team) -> NDArray[np.uint8] | None:
+        if self.scorer is None:
+            return None
+        return (self.scorer.score(rows, team) < self.min_score).view(np.uint8)
 
     def scan(
         self, rows: core.Rows, team: core.Team, detail: core.Detail, labels: Indices | None = None
     ) -> Tally:
-        sums, inertia, worst_gap, worst = self._searchable.scan(
+        sums, inertia = self._searchable.scan(
             rows, team, labels=labels, clusters=self.clusters, centers=self.centers,
-            limits=self.limits, detail=detail,
+            limits=self.limits, detail=detail, left_out=self._abnormal(rows, team),
         )  # fmt: skip
-        worst_row = rows.to_array(worst, 1)[0] if worst_gap > 0 else None
-        return Tally(len(rows), inertia, sums, worst_gap, worst_row)
+        return Tally(len(rows), inertia, sums)
 
     def nearest(self, rows: core.Rows, team: core.Team) -> tuple[Indices, Floats]:
         """Each row's nearest target, and the squared distance to it."""
@@ -62,13 +80,12 @@ class Labeller:
         self._searchable.scan(rows, team, labels=indices, gaps=gaps)
         return indices, gaps
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpickled_labeller, (self.targets, self.clusters, self.centers, self.limits)
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_searchable"}
 
-
-def _unpickled_labeller(*arrays: Any) -> Labeller:
-    aligned: list[Any] = [None if array is None else in_c_layout(array) for array in arrays]
-    return Labeller(*aligned)
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            vars(self)[name] = in_c_layout(value) if isinstance(value, np.ndarray) else value
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,15 +99,9 @@ class Partition:
     subcluster_labels: Indices
     linkage: Floats | None = None
     linkage_leaves: Indices | None = None  # the dendrogram's leaf for each subcluster, or -1
-
-    def labeller(self, subclusters: Floats | None, outlier_factor: float | None) -> Labeller:
-        """By the nearest of `subclusters`; without them, by the nearest centre."""
-        limits = None
-        if outlier_factor is not None:
-            limits = (outlier_factor * usable_radii(self.radii, self.weights)) ** 2
-        if subclusters is None:
-            return Labeller(self.centers, None, self.centers, limits)
-        return Labeller(subclusters, self.subcluster_labels, self.centers, limits)
+    targets: Floats | None = None  # where these, and not the subclusters, give rows their labels
+    target_labels: Indices | None = None
+    min_score: float | None = None  # for a share of outliers
 
 
 def usable_radii(radii: Floats, weights: Floats) -> Floats:

@@ -2,14 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ._anomaly import LowestScores, Scorer
+from ._contents import Contents
+from ._cover import LABEL_LIMIT
 from ._feature import Features
 from ._input import Floats, read_table
 from ._parameters import Parameters
-from ._partition import Labeller, Partition, Tally
+from ._partition import Labeller, Partition, Tally, usable_radii
+from ._repair import drop_empty, fill_up, narrow
+from ._sifting import radius_corrections
 from ._simd import core
 
 Scan = Callable[[Labeller, core.Detail], Tally]
@@ -22,35 +28,73 @@ SPARSE_SCANS = 20, 3e-5  # a few hundred subclusters say little about sparse row
 DIRECTION_SCANS = 10
 OVERSHOOT = 1.8  # below 2 a longer step still lowers the error, and it saves scans
 STEADYING_ROWS = 200  # a centre with this few rows in a sample takes half its step
-MOST_REVIVALS = 10  # extra scans to refill clusters that lost all their rows
 
 
 class Scanner(NamedTuple):
     """The ways there are to read the rows again."""
 
     scan: Scan
+    fold: Callable[[Callable[[core.Rows, core.Team], Any], Callable[[Any, Any], Any]], Any]
     sparse: bool
     rows_in_memory: int = 0  # none where each scan reads files, or crosses a cluster
     sampled: Callable[[int], Scan | None] = lambda n_rows: None  # if there are many more rows
+    will_label: bool = False
 
 
-def labeller_for(partition: Partition, subclusters: Floats, parameters: Parameters) -> Labeller:
-    by_centers = parameters.labels_by_centers and len(partition.centers) > 0
-    factor = parameters.outlier_factor if parameters.outliers else None
-    return partition.labeller(None if by_centers else subclusters, factor)
+def labeller_for(
+    partition: Partition, subclusters: Floats, scorer: Scorer | None, parameters: Parameters
+) -> Labeller:
+    limits = None
+    if parameters.outliers is True:
+        limits = (parameters.outlier_factor * usable_radii(partition.radii, partition.weights)) ** 2
+    if parameters.max_diameter is not None:
+        widest = np.full(len(partition.radii), (LABEL_LIMIT * parameters.max_diameter / 2) ** 2)
+        limits = widest if limits is None else np.minimum(limits, widest)
+    if partition.targets is not None:
+        targets, labels = partition.targets, partition.target_labels
+    elif parameters.labels_by_centers and len(partition.centers):
+        targets, labels = partition.centers, None
+    else:
+        targets, labels = subclusters, partition.subcluster_labels
+    return Labeller(targets, labels, partition.centers, limits, scorer, partition.min_score)
+
+
+def _lowest_scores(scorer: Scorer, weight: float, rows: core.Rows, team: core.Team) -> LowestScores:
+    return LowestScores.among(scorer.score(rows, team), rows.row_weights(0, len(rows)), weight)
 
 
 def refine(
-    partition: Partition, subclusters: Floats, parameters: Parameters, scanner: Scanner
-) -> Partition:
+    partition: Partition, contents: Contents, scorer: Scorer | None, parameters: Parameters,
+    scanner: Scanner,
+) -> Partition:  # fmt: skip
     """With labels to give, the last scan is by the partition that comes back, so they are final."""
     seeds, automatic = partition.centers, parameters.refine == "auto"
-    refiner = _Refiner(subclusters, parameters, scanner.scan)
-    if not (parameters.labels_by_centers and len(seeds)):
-        if parameters.compute_labels:
-            return replace(partition, inertia=refiner.scan(partition, core.Detail.TOTAL).inertia)
+    subclusters = contents.features.centers
+    if scorer is not None:
+        lowest = partial(_lowest_scores, scorer, parameters.outlier_share * contents.weight)
+        partition = replace(partition, min_score=scanner.fold(lowest, LowestScores.joined).cutoff)
+    corrections = radius_corrections(contents.features, partition.subcluster_labels, len(seeds))
+    refiner = _Refiner(subclusters, scorer, corrections, parameters, scanner.scan)
+    if parameters.rms_diameter is not None:
+        partition, tally = narrow(
+            partition,
+            subclusters,
+            parameters.rms_diameter,
+            parameters.outliers is True,
+            refiner.scan,
+        )
+        return refiner.conclude(partition, tally, seeds)
+    if parameters.max_diameter is not None or not (parameters.labels_by_centers and len(seeds)):
+        if not len(seeds):  # a foreign clusterer found nothing but noise
+            refiner.scan(partition, core.Detail.TOTAL)
+        elif parameters.compute_labels or scanner.will_label:
+            return refiner.conclude(partition, refiner.scan(partition, core.Detail.SIZES), seeds)
         return partition
-    if automatic and not (parameters.compute_labels or scanner.rows_in_memory):
+    is_exact = contents.features.sse.sum() == 0
+    count = parameters.n_clusters if isinstance(parameters.n_clusters, int) else 0
+    # With few subclusters to a cluster, some clusters may be empty or missing.
+    is_tight = len(subclusters) < 2 * count and not is_exact
+    if automatic and not (parameters.compute_labels or scanner.rows_in_memory or is_tight):
         return partition
     plan, sample = (parameters.refine, 0.0), None
     if automatic and scanner.sparse:
@@ -58,7 +102,7 @@ def refine(
         if not parameters.outliers:
             partition = _settle_directions(partition, scanner.scan)
     elif automatic:
-        if not parameters.outliers:
+        if not (parameters.outliers or is_tight):
             sample = scanner.sampled(max(1000 * len(seeds), 50000))
         work = scanner.rows_in_memory * len(seeds) * (seeds.shape[1] + 3)
         cheap = not sample and 0 < work <= CHEAP_WORK
@@ -67,18 +111,32 @@ def refine(
     if sample and (not parameters.compute_labels or _are_crowded(partition)):
         partition, sample = refiner.descend_on_sample(partition, sample), None
         if not parameters.compute_labels:
-            return _relabelled(partition, subclusters)
-    partition = refiner.conclude(*refiner.descend(partition, *plan, sample))
-    return partition if partition.centers is seeds else _relabelled(partition, subclusters)
+            return refiner.relabelled(partition)
+    partition, tally = refiner.descend(partition, *plan, sample)
+    if parameters.is_kmeans_like and not parameters.outliers:
+        wanted = count if parameters.threshold == "auto" else 0
+        partition, tally = fill_up(partition, tally, max(wanted, len(seeds)), refiner.scan)
+    return refiner.conclude(partition, tally, seeds)
 
 
 class _Refiner(NamedTuple):
     subclusters: Floats
+    scorer: Scorer | None
+    corrections: Floats
     parameters: Parameters
     read: Scan
 
     def scan(self, partition: Partition, detail: core.Detail) -> Tally:
-        return self.read(labeller_for(partition, self.subclusters, self.parameters), detail)
+        return self.read(self.labeller(partition), detail)
+
+    def labeller(self, partition: Partition) -> Labeller:
+        return labeller_for(partition, self.subclusters, self.scorer, self.parameters)
+
+    def relabelled(self, partition: Partition) -> Partition:
+        labeller = self.labeller(partition)
+        labels = Labeller(labeller.targets, labeller.clusters).label_points(self.subclusters)
+        labels[partition.subcluster_labels < 0] = -1
+        return replace(partition, subcluster_labels=labels)
 
     def descend(
         self, partition: Partition, most: int, tolerance: float, sample: Scan | None
@@ -89,7 +147,9 @@ class _Refiner(NamedTuple):
         for number in range(1, most):
             tally = self.scan(partition, core.Detail.OFFSETS)
             moved = _moved(partition, tally, stride)
-            measuring_radii = outliers and number == 1
+            if outliers is True:
+                moved = replace(moved, radii=moved.radii * self.corrections)
+            measuring_radii = outliers is True and number == 1
             if tally.inertia - moved.inertia <= tolerance * tally.inertia and not measuring_radii:
                 return partition, tally
             partition = self.descend_on_sample(moved, sample) if sample and number == 1 else moved
@@ -108,19 +168,17 @@ class _Refiner(NamedTuple):
             partition = replace(partition, centers=moved.centers)
         return partition
 
-    def conclude(self, partition: Partition, tally: Tally) -> Partition:
-        """Take over the figures of the last scan, after refilling any cluster left empty."""
-        outliers = self.parameters.outliers
-        for _ in range(MOST_REVIVALS if self.parameters.is_kmeans_like and not outliers else 0):
-            if tally.sums[:, 0].all() or tally.worst_row is None:
-                break
-            centers = partition.centers.copy()
-            centers[np.argmin(tally.sums[:, 0])] = tally.worst_row
-            partition = replace(partition, centers=centers)
-            tally = self.scan(partition, core.Detail.SIZES)
+    def conclude(self, partition: Partition, tally: Tally, seeds: Floats) -> Partition:
+        """Take over the figures of the last scan, after dropping any cluster left empty."""
+        has_moved = partition.centers is not seeds
+        if has_moved:
+            partition = self.relabelled(partition)
+        partition, tally = drop_empty(partition, tally, self.scan)
         found = Features(partition.centers, tally.sums[:, 0].copy(), tally.sums[:, 1])
         # With outliers, the radii stay those that the labels were judged by.
-        radii = partition.radii if outliers else found.radii
+        radii = found.radii
+        if self.parameters.outliers is True:
+            radii = usable_radii(partition.radii, partition.weights)
         return replace(partition, weights=found.weights, radii=radii, inertia=tally.inertia)
 
 
@@ -159,16 +217,12 @@ def _settle_directions(partition: Partition, scan: Scan) -> Partition:
 
 def _moved(partition: Partition, tally: Tally, stride: float | Floats) -> Partition:
     """Each centre moved towards the mean of its rows, with the error about those means."""
-    weights, offsets = tally.sums[:, 0], tally.sums[:, 2:]
-    steps = offsets / np.where(weights > 0, weights, 1)[:, None]
-    sse = np.maximum(tally.sums[:, 1] - np.einsum("ij,ij->i", steps, offsets), 0)
-    moved = Features(partition.centers + stride * steps, weights, sse)
+    found = tally.clusters_about(partition.centers)
+    centers = partition.centers + stride * (found.centers - partition.centers)
     return replace(
-        partition, centers=moved.centers, weights=weights, radii=moved.radii, inertia=sse.sum()
+        partition,
+        centers=centers,
+        weights=found.weights,
+        radii=found.radii,
+        inertia=found.sse.sum(),
     )
-
-
-def _relabelled(partition: Partition, subclusters: Floats) -> Partition:
-    labels = Labeller(partition.centers).label(read_table(subclusters).rows(), core.Team(1))
-    labels[partition.subcluster_labels < 0] = -1
-    return replace(partition, subcluster_labels=labels)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 from sklearn.base import (
     BaseEstimator,
     ClassNamePrefixFeaturesOutMixin,
@@ -18,6 +19,8 @@ class BirchBase(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin,
         """`n_features_in_` and any `feature_names_in_`, to adopt once the fit has succeeded."""
         stand_in = object.__new__(type(self))
         validate_data(stand_in, X, skip_check_array=True)
+        if hasattr(type(X), "column_names"):  # only some versions know an Arrow table's names
+            stand_in.feature_names_in_ = np.array(X.column_names, object)
         return stand_in.__dict__
 
     def _adopt_features(self, features: dict[str, Any]) -> None:
@@ -33,6 +36,7 @@ class BirchBase(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin,
         named = hasattr(X, "columns") or hasattr(self, "feature_names_in_")
         if named or table.n_features != self.n_features_in_:
             validate_data(self, X, skip_check_array=True, reset=False)
+            table.require_names(list(getattr(self, "feature_names_in_", ())))
         return table
 
     def __sklearn_is_fitted__(self) -> bool:

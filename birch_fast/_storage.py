@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER = "birch_fast"  # the archive's first member, so that even a cut-off file shows its origin
 
 FilePath = str | os.PathLike[str]

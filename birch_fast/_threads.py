@@ -3,6 +3,9 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
+
+import threadpoolctl
 
 from ._simd import core
 
@@ -15,16 +18,44 @@ if hasattr(os, "register_at_fork"):
     )
 
 
+class ThreadLimit(threadpoolctl.LibController):
+    """Lets `threadpoolctl.threadpool_limits` reach this package's threads."""
+
+    user_api = internal_api = "birch_fast"
+    filename_prefixes = ("_core_",)
+    check_symbols = (f"PyInit_{core.__name__.rpartition('.')[2]}",)
+    limit: int | None = None
+
+    def get_num_threads(self) -> int:
+        return count_threads(None)
+
+    def set_num_threads(self, num_threads: int) -> None:
+        ThreadLimit.limit = None
+        if num_threads < count_threads(None):  # else an earlier limit is being lifted
+            ThreadLimit.limit = max(num_threads, 1)
+
+    def get_version(self) -> None:
+        return None
+
+
+threadpoolctl.register(ThreadLimit)
+
+
+@cache
+def count_cores() -> int:
+    """Those that affinity and a container's CPU quota allow."""
+    import joblib  # slow to import
+
+    return joblib.cpu_count()
+
+
 def count_threads(n_jobs: int | None) -> int:
     """None is every core allowed. As in scikit-learn, -1 is all of them and -2 all but one."""
-    if n_jobs is not None and n_jobs > 0:
-        return n_jobs
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    cores = cores or 1
     if n_jobs is not None:
-        return max(cores + 1 + n_jobs, 1)
-    limit = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    return min(cores, int(limit) or cores) if limit.isdecimal() else cores
+        return n_jobs if n_jobs > 0 else max(count_cores() + 1 + n_jobs, 1)
+    variable = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    limits = count_cores(), ThreadLimit.limit, int(variable) if variable.isdecimal() else None
+    return min(filter(None, limits))
 
 
 def start_team(n_jobs: int | None) -> core.Team:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from ._budget import Budget, entry_budget, plant_tree
 from ._contents import Contents
+from ._cover import Cover
 from ._feature import Features, read_only
 from ._input import (
     Floats,
@@ -22,10 +23,12 @@ from ._input import (
     read_weights,
 )
 from ._nodes import Node
-from ._parameters import TREE_PARAMETERS, Parameters, whole_number
+from ._parameters import TREE_PARAMETERS, Parameters, migrated, whole_number
 from ._simd import core
 from ._storage import FilePath, State, load_state, save_state
 from ._threads import start_team
+
+COVER_ARRAYS = [f"cover_{name}" for name in ("middles", "radii", "centers", "weights", "sse")]
 
 
 class CFTree:
@@ -52,8 +55,9 @@ class CFTree:
         order: str = "auto",
         normalize: bool = False,
         feature_scale: ArrayLike | None = None,
-        outliers: bool = False,
+        outliers: bool | float = False,
         max_diameter: float | None = None,
+        rms_diameter: float | None = None,
         n_jobs: int | None = None,
     ) -> None:
         given = {name: value for name, value in locals().items() if name in TREE_PARAMETERS}
@@ -74,13 +78,16 @@ class CFTree:
         self._core = plant_tree(parameters, n_features, self._budget)
         self._parameters = parameters.for_tree()
         self._cache: Contents | None = None
-        # Where an explicit budget meets max_diameter, an insertion can fail halfway.
-        self._may_refuse = parameters.max_diameter is not None and (
+        self._cover: Cover | None = None
+        if parameters.max_diameter is not None:
+            self._cover = Cover.empty(parameters.max_diameter, n_features)
+        # Where an explicit budget meets a diameter, an insertion can fail halfway.
+        self._may_refuse = parameters.diameter is not None and (
             isinstance(parameters.max_subclusters, int) or parameters.memory_limit is not None
         )
         self._rehearsal = threading.RLock()
         self._takes_plain_rows = not (
-            parameters.max_diameter or parameters.normalize or self._divisors is not None
+            parameters.diameter or parameters.normalize or self._divisors is not None
         )
 
     def insert(self, X: Matrix, sample_weight: ArrayLike | None = None) -> "CFTree":
@@ -103,7 +110,8 @@ class CFTree:
         ):
             raise ValueError("sse must hold one finite, non-negative number for each centre")
         scaled = table.rows(self._divisors).to_array()
-        self._insert_features(Features(scaled, weights, np.resize(sse, len(weights))))
+        n_rows = int(min(np.ceil(weights).sum(), 2**53))
+        self._insert_features(Features(scaled, weights, np.resize(sse, len(weights))), n_rows)
         return self
 
     def merge(self, other: "CFTree") -> "CFTree":
@@ -116,8 +124,9 @@ class CFTree:
         ):
             raise ValueError("the trees differ in feature_scale or normalize")
         subclusters, outliers, dropped_weight = other._core.leaves()
+        n_rows = other._core.facts()["n_rows"]
         if self._parameters.outliers:
-            self._insert_features(Features(*subclusters))
+            self._insert_features(Features(*subclusters), n_rows, other._cover)
             self._core.take_outliers(*outliers, dropped_weight)
         elif dropped_weight > 0:
             raise ValueError(
@@ -126,7 +135,7 @@ class CFTree:
             )
         else:
             joined = map(np.concatenate, zip(subclusters, outliers, strict=True))
-            self._insert_features(Features(*joined))
+            self._insert_features(Features(*joined), n_rows, other._cover)
         return self
 
     def condense(self, max_subclusters: int) -> "CFTree":
@@ -139,9 +148,11 @@ class CFTree:
             with start_team(self._parameters.n_jobs) as team:
                 reached = tree.condense(most, team)
             if not reached:
-                raise ValueError(f"max_diameter cannot be honoured with max_subclusters={most}")
+                raise ValueError(
+                    f"max_diameter or rms_diameter cannot be honoured with max_subclusters={most}"
+                )
 
-        self._change(shrink, rehearse=self._parameters.max_diameter is not None)
+        self._change(shrink, rehearse=self._parameters.diameter is not None)
         return self
 
     def nearest(self, X: Matrix) -> tuple[Indices, Floats]:
@@ -241,7 +252,8 @@ class CFTree:
     def _contents(self) -> Contents:
         contents = self._cache
         if contents is None or not contents.is_current:
-            contents = self._cache = Contents(self._core, self._divisors)
+            with self._rehearsal:
+                contents = self._cache = Contents(self._core, self._divisors, self._cover)
         return contents
 
     def _unscaled(self, centers: Floats) -> Floats:
@@ -263,6 +275,13 @@ class CFTree:
 
     def _rows(self, table: Table) -> core.Rows:
         self._check_width(table.n_features, "X")
+        named = self._parameters.feature_scale
+        if isinstance(named, dict) and table.labels is not None:
+            in_order = self._parameters.for_columns(table.labels).feature_scale
+            if list(in_order) != list(named):
+                raise ValueError(
+                    f"X has the columns {table.labels}, but feature_scale {list(named)}"
+                )
         return table.rows(self._divisors, self._parameters.normalize)
 
     def _rows_to_insert(self, table: Table, team: core.Team) -> core.Rows:
@@ -277,24 +296,42 @@ class CFTree:
         scattered = order == "representative" or (
             order == "auto" and self._parameters.threshold == "auto" and not in_stream
         )
-        self._change(lambda tree: tree.insert(rows, scattered, team), self._may_refuse)
+        self._change(
+            lambda tree: tree.insert(rows, scattered, team),
+            self._may_refuse,
+            lambda cover: cover.with_rows(rows, team),
+        )
 
-    def _insert_features(self, features: Features) -> None:
+    def _insert_features(self, features: Features, n_rows: int, balls: Cover | None = None) -> None:
         self._check_counts(features.weights)
-        if self._parameters.max_diameter is not None:
-            features.require_diameter(self._parameters.max_diameter)
+        if self._parameters.rms_diameter is not None:
+            features.require_diameter(self._parameters.rms_diameter)
         with start_team(self._parameters.n_jobs) as team:
-            self._change(lambda tree: tree.insert_features(*features, team), self._may_refuse)
+            self._change(
+                lambda tree: tree.insert_features(*features, n_rows, team),
+                self._may_refuse,
+                lambda cover: cover.with_summary(features, balls, team),
+            )
 
-    def _change(self, change: Callable[[core.CoreTree], object], rehearse: bool = False) -> None:
+    def _change(
+        self,
+        change: Callable[[core.CoreTree], object],
+        rehearse: bool = False,
+        extend: Callable[[Cover], Cover] = lambda cover: cover,
+    ) -> None:
         """A change that may be refused halfway is first tried on a copy."""
-        if self._parameters.max_diameter is None:
+        if self._parameters.diameter is None:
             change(self._core)
             return
-        with self._rehearsal:  # so that no other change comes between the two
+        with self._rehearsal:  # so that no other change comes between the steps
+            cover, version = self._cover and extend(self._cover), self._core.version
             if rehearse:
                 change(self.copy()._core)
-            change(self._core)
+            try:
+                change(self._core)
+            finally:  # after Ctrl-C the tree may hold some of the rows, which need their balls
+                if self._core.version != version and len(self):
+                    self._cover = cover
 
     def _state(self) -> State:
         parameters = {name: getattr(self._parameters, name) for name in TREE_PARAMETERS}
@@ -304,12 +341,14 @@ class CFTree:
             "parameters": {**parameters, "n_jobs": self._parameters.n_jobs},
         }
         arrays = {f"tree_{name}": array for name, array in self._core.state().items()}
+        if self._cover is not None:
+            arrays |= dict(zip(COVER_ARRAYS, self._cover.arrays, strict=True))
         return State({"tree": header}, arrays)
 
     @classmethod
     def _from_state(cls, state: State) -> "CFTree":
         header = state.header["tree"]
-        parameters = Parameters.checked(n_clusters=None, **header["parameters"])
+        parameters = Parameters.checked(n_clusters=None, **migrated(header["parameters"]))
         budget = Budget(
             *(whole_number("budget", n, 0, int(core.MAX_SUBCLUSTERS)) for n in header["budget"])
         )
@@ -321,6 +360,8 @@ class CFTree:
                 if name.startswith("tree_")
             }
         )
+        if tree._cover is not None:
+            tree._cover = tree._cover.restored([state.arrays[name] for name in COVER_ARRAYS])
         return tree
 
     @classmethod
@@ -338,6 +379,8 @@ def _divisors_for(feature_scale: Any, n_features: int) -> Floats | None:
             "feature_scale='standard' needs a scan of all the rows, which partial_fit and "
             "CFTree.insert cannot make. Pass the standard deviations, or use fit or fit_batches"
         )
+    if isinstance(feature_scale, dict):
+        feature_scale = list(feature_scale.values())
     divisors = np.array(feature_scale, np.float64)
     if divisors.shape not in ((), (n_features,)):
         raise ValueError(f"feature_scale has {divisors.size} divisors for {n_features} features")

@@ -1,10 +1,12 @@
 """A drop-in for `sklearn.cluster.Birch`: the same results from this package's engine."""
 
 import heapq
+import threading
 import warnings
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,6 +25,8 @@ from ._tree import CFTree
 __all__ = ["Birch"]
 
 PARAMETER_NAMES = ("threshold", "branching_factor", "n_clusters", "compute_labels")
+# Not in the estimators, which scikit-learn expects to hold nothing but parameters before a fit.
+_LOCKS: "WeakKeyDictionary[Birch, threading.RLock]" = WeakKeyDictionary()
 
 
 class Birch(BirchBase):
@@ -72,6 +76,10 @@ class Birch(BirchBase):
 
     def partial_fit(self, X: Matrix = None, y: object = None) -> Self:
         """Insert one more batch. Without X, only cluster the subclusters again."""
+        with self._lock:
+            return self._partial_fit(X)
+
+    def _partial_fit(self, X: Matrix) -> Self:
         if X is not None and not self.__sklearn_is_fitted__():
             return self.fit(X)
         check_is_fitted(self)
@@ -99,9 +107,10 @@ class Birch(BirchBase):
         """The label of each row's nearest subcluster."""
         table = self._read_like_fitted(X)
         table.require_rows()
+        with self._lock:  # the subclusters and their labels must be of one moment
+            labeller, labels = self._tree._contents.labeller, self.subcluster_labels_
         with start_team(None) as team:
-            nearest = self._tree._contents.labeller.label(self._tree._rows(table), team)
-        return self.subcluster_labels_[nearest]
+            return labels[labeller.label(self._tree._rows(table), team)]
 
     def transform(self, X: Matrix) -> NDArray[np.floating]:
         """The distance from each row to each subcluster."""
@@ -124,9 +133,10 @@ class Birch(BirchBase):
 
     @cached_property
     def labels_(self) -> NDArray[np.integer]:
-        if "_nearest" not in self.__dict__:
-            raise AttributeError("labels_ is set by a fit with compute_labels=True")
-        return self.subcluster_labels_[self.__dict__.pop("_nearest")]
+        with self._lock:
+            if "_nearest" not in self.__dict__:
+                raise AttributeError("labels_ is set by a fit with compute_labels=True")
+            return self.subcluster_labels_[self.__dict__.pop("_nearest")]
 
     @property
     def root_(self) -> CFNode:
@@ -143,6 +153,10 @@ class Birch(BirchBase):
     def _views(self) -> NodeViews:
         check_is_fitted(self)
         return NodeViews(self._tree, self._dtype)
+
+    @property
+    def _lock(self) -> "threading.RLock":
+        return _LOCKS.setdefault(self, threading.RLock())
 
     @property
     def _n_features_out(self) -> int:
@@ -166,6 +180,7 @@ class Birch(BirchBase):
     def _insert(self, tree: CFTree, table: Table) -> Indices | None:
         """Returns each row's nearest subcluster, if labels are wanted."""
         rows = tree._rows(table)
+        tree._core.allow_thin_leaves()
         with start_team(None) as team:
             tree._insert(rows, team, in_stream=True)
             return tree._contents.labeller.label(rows, team) if self.compute_labels else None

@@ -101,18 +101,26 @@ class Birch(_estimator.Birch):
             for_tasks = for_tasks.with_scale(
                 deviations(_fold(pieces, _measure, None, join_moments))
             )
-        empty = CFTree._for(shape.n_features, for_tasks, entry_budget(parameters, shape.n_features))
-        tree = _fold(pieces, _build, empty, _merge)
+        budget = entry_budget(parameters, shape.n_features)
+        empty = CFTree._for(shape.n_features, for_tasks.for_columns(shape.labels), budget)
+        if parameters.max_diameter is None:
+            tree = _fold(pieces, _build, empty, _merge)
+        else:  # covers that are made apart overlap, and would multiply the clusters
+            grow = delayed(lambda tree, piece: _run(_build, piece, tree))
+            tree = reduce(grow, pieces, _shared(empty)).compute()
         if not len(tree):
             raise ValueError("there are no rows to cluster, or every sample_weight is zero")
 
         def scan(labeller: Labeller, detail: core.Detail) -> Tally:
             return _fold(pieces, _scan, (empty, labeller, detail), Tally.joined)
 
+        def fold(function: Callable[..., Any], join: Callable[..., Any]) -> Any:
+            return _fold(pieces, _apply, (empty, function), join)
+
         model = Clustering(tree, parameters, shape.names)
         sparse = hasattr(getattr(X, "_meta", None), "tocsr")
         with start_team(parameters.n_jobs) as team:
-            conclude(model, Scanner(scan, sparse), team)
+            conclude(model, Scanner(scan, fold, sparse), team)
         self._adopt(model, features)
         self.__dict__.pop("_lazy_labels", None)
         if parameters.compute_labels:
@@ -130,11 +138,12 @@ class Birch(_estimator.Birch):
         self, X: Matrix, function: Callable[..., Any], job: Any, dtype: Any, *width: int
     ) -> Any:
         self._read_like_fitted(_stand_in(X))
-        lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * X.npartitions
+        pieces = _pieces(X, None, for_each_partition=True)
+        lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(pieces)
         shared = _shared(job)
         blocks = [
             da.from_delayed(delayed(_run)(function, piece, shared), (length, *width), dtype)
-            for piece, length in zip(_pieces(X, None), lengths, strict=True)
+            for piece, length in zip(pieces, lengths, strict=True)
         ]
         return da.concatenate(blocks, allow_unknown_chunksizes=True)
 
@@ -148,16 +157,22 @@ def _stand_in(X: Matrix) -> Matrix:
     return np.zeros((1, X.shape[1]) if X.ndim == 2 else (1,) * X.ndim)
 
 
-def _pieces(X: Matrix, sample_weight: Matrix) -> list[Any]:
+def _pieces(X: Matrix, sample_weight: Matrix, for_each_partition: bool = False) -> list[Any]:
+    """Dask's optimiser may fuse the partitions of a frame, and those of two frames differently."""
     is_array = isinstance(X, da.Array)
-    blocks = list(X.rechunk({1: -1}).to_delayed().ravel() if is_array else X.to_delayed())
+    has_weights = dask.is_dask_collection(sample_weight) or np.ndim(sample_weight) > 0
+    if is_array:
+        blocks = list(X.rechunk({1: -1}).to_delayed().ravel())
+    else:
+        blocks = X.to_delayed(optimize_graph=not (has_weights or for_each_partition))
     weights: Any = [sample_weight] * len(blocks)
-    if np.ndim(sample_weight) if not dask.is_dask_collection(sample_weight) else True:
+    if has_weights:
         if is_array and not np.isnan(X.shape[0]):
             sample_weight = da.asarray(sample_weight).rechunk(X.chunks[:1])
-        if getattr(sample_weight, "npartitions", None) != len(blocks):
+        if dask.is_dask_collection(sample_weight):
+            weights = list(sample_weight.to_delayed(optimize_graph=False))
+        if not dask.is_dask_collection(sample_weight) or len(weights) != len(blocks):
             raise ValueError("sample_weight must be a Dask collection partitioned like X")
-        weights = list(sample_weight.to_delayed())
     return [
         delayed(Piece)(number, *pair)
         for number, pair in enumerate(zip(blocks, weights, strict=True))
@@ -211,6 +226,12 @@ def _scan(table: Table, job: tuple[CFTree, Labeller, core.Detail]) -> Tally:
     reader, labeller, detail = job
     with start_team(reader._parameters.n_jobs) as team:
         return labeller.scan(reader._rows(table), team, detail)
+
+
+def _apply(table: Table, job: tuple[CFTree, Callable[..., Any]]) -> Any:
+    reader, function = job
+    with start_team(reader._parameters.n_jobs) as team:
+        return function(reader._rows(table), team)
 
 
 def _label(table: Table, job: tuple[CFTree, Labeller]) -> Indices:

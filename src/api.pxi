@@ -70,10 +70,7 @@ cdef int api_insert(
 cdef int copy_leaves(Guarded* guarded, Features* out, Pool* pool) except -1 nogil:
     lock_tree(guarded)
     try:
-        out.count = guarded.tree.n_entries
-        out.centers = take_doubles(pool, out.count * guarded.tree.n_features)
-        out.weights, out.sse = take_doubles(pool, out.count), take_doubles(pool, out.count)
-        export_leaves(&guarded.tree, out[0])
+        copy_entries(&guarded.tree, out, pool)
     finally:
         unlock_tree(guarded)
     return 0
@@ -84,15 +81,17 @@ cdef int api_merge(void* handle, void* other) except -1 nogil:
     cdef Pool pool = Pool(NULL)
     cdef Features features
     cdef Crew crew
+    cdef int64_t n_rows
     if guarded.tree.n_features != (<Guarded*>other).tree.n_features:
         refuse("the trees differ in n_features")
     work_alone(&crew)
     try:
         # Through a copy, so that the two locks are never held together.
         copy_leaves(<Guarded*>other, &features, &pool)
+        n_rows = (<Guarded*>other).tree.n_rows
         lock_tree(guarded)
         try:
-            insert_features(&guarded.tree, features, &crew)
+            insert_features(&guarded.tree, features, n_rows, &crew)
         finally:
             unlock_tree(guarded)
     finally:
@@ -106,7 +105,7 @@ cdef int api_nearest(
     cdef intp i, d = (<Guarded*>handle).tree.n_features
     cdef Source source = packed_source(rows, max(n_rows, 0), d)
     cdef Pool pool = Pool(NULL)
-    cdef Slab result = Slab(NULL, 0, 0, 0)
+    cdef Slab result = Slab(NULL, 0)
     cdef Features features
     cdef Index index
     cdef Scan scan

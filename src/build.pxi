@@ -73,21 +73,17 @@ cdef int insert_source(
     return 0
 
 
-cdef int insert_features(Tree* tree, Features features, Crew* crew) except -1 nogil:
+cdef int insert_features(
+    Tree* tree, Features features, int64_t n_rows, Crew* crew
+) except -1 nogil:
     """Another tree's subclusters come sorted by place, so an automatic threshold scatters them."""
     cdef intp i, at = 0, step = scatter_step(features.count) if tree.by_blocks else 1
     tree.version += 1
     for i in range(features.count):
         tree.next_tag = at
         if features.weights[at] > 0:
-            insert_feature(
-                tree,
-                Feature(
-                    features.centers + at * tree.n_features, features.weights[at], features.sse[at]
-                ),
-                NULL, crew,
-            )
-            tree.n_rows += 1
+            insert_feature(tree, feature_at(features, at, tree.n_features), NULL, crew)
+        tree.n_rows += n_rows // features.count + (i < n_rows % features.count)
         at = (at + step) % features.count
         if i % 64 == 63:
             checkpoint(crew)
@@ -105,7 +101,7 @@ cdef int insert_and_track(Tree* tree, Features features, intp* members, Crew* cr
         tree.owners = take_indices(&pool, features.count)
         for i in range(features.count):
             tree.owners[i], places[i] = i, -1
-        insert_features(tree, features, crew)
+        insert_features(tree, features, features.count, crew)
         reabsorb_outliers(tree)
         leaf = tree.first_leaf
         while leaf != NULL:

@@ -8,6 +8,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_New
+from libc.float cimport DBL_MIN
 from libc.math cimport INFINITY, NAN, fabs, frexp, isinf, isnan, ldexp, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
@@ -38,6 +39,7 @@ include "lanes.pxi"
 include "match.pxi"
 include "cells.pxi"
 include "grid.pxi"
+include "kdtree.pxi"
 include "nearest.pxi"
 include "index.pxi"
 
@@ -47,6 +49,7 @@ include "search.pxi"
 include "split.pxi"
 include "insert.pxi"
 include "repack.pxi"
+include "isolation.pxi"
 include "outliers.pxi"
 include "rebuild.pxi"
 include "route.pxi"
@@ -70,5 +73,6 @@ include "ward.pxi"
 include "linkage.pxi"
 include "lloyd.pxi"
 include "polish.pxi"
+include "cover.pxi"
 
 include "api.pxi"

@@ -12,6 +12,8 @@ cdef struct Distances:
     char* out
     intp row_bytes
     bint single  # the output is float32
+    const double* shares   # not NULL: add up share / (squared distance + softening) for each row
+    const double* softening
 
 
 cdef void finish_distances(
@@ -26,12 +28,20 @@ cdef void finish_distances(
     cdef uint64_t bits
     for v in range(panel.n_vectors):
         gaps = scores[v] + norm
-        scores[v] = sqrt_d(gaps)
+        scores[v] = gaps
         bits = at_most_d(gaps, doubtful)
         while bits:
             index = v * DOUBLE_LANES + lowest_bit(bits)
             bits &= bits - 1
-            values[index] = sqrt(exact_gap(panel, tile, row, index, panel.n_features))
+            values[index] = exact_gap(panel, tile, row, index, panel.n_features)
+    if job.shares != NULL:
+        gaps = splat_d(0)
+        for v in range(panel.n_vectors):
+            gaps = gaps + (<vdouble*>job.shares)[v] / (scores[v] + (<vdouble*>job.softening)[v])
+        (<double*>out)[0] += sum_d(gaps)
+        return
+    for v in range(panel.n_vectors):
+        scores[v] = sqrt_d(scores[v])
     if job.single:
         for index in range(panel.n_centers):
             (<float*>out)[index] = <float>values[index]
@@ -74,20 +84,17 @@ cdef int fill_columns(Distances* job, Crew* crew) except -1 nogil:
     return 0
 
 
-def all_distances(Rows rows not None, const double[:, ::1] centers, dtype, Team team not None):
-    """The matrix of Euclidean distances, as float32 or float64."""
+cdef int run_distances(
+    Distances* job, Rows rows, const double[:, ::1] centers, intp column_bytes, Crew* crew
+) except -1:
+    """`job` has its output set. Each centre's column stands `column_bytes` after the last."""
     cdef intp n, first = 0, k = centers.shape[0], d = centers.shape[1]
     cdef intp most = min(k, max(2 ** 18 // d, 192))  # centres at a time: they stay in the cache
     cdef Source source = rows.source
-    cdef Crew* crew = &team.crew
     cdef Pool pool = Pool(NULL)
-    cdef Distances job
     if source.n_features != d:
         raise ValueError("the rows and the centres differ in width")
-    result = np.empty((source.n_rows, k), dtype)
-    cdef intp size = result.itemsize
-    job.source, job.stages, job.row_bytes = &source, NULL, k * size
-    job.out, job.single = <char*>strip_of(result).data, size == sizeof(float)
+    job.source, job.stages = &source, NULL
     try:
         with nogil:
             job.stages = <Stage*>take_zeroed(&pool, crew.size, sizeof(Stage))
@@ -95,10 +102,33 @@ def all_distances(Rows rows not None, const double[:, ::1] centers, dtype, Team 
             allocate_panel(&job.panel, &pool, most, d, source.sparse, DOUBLE_LANES)
             while first < k:
                 n = min(most, k - first)
-                pack_panel(&job.panel, <vdouble*>job.panel.lanes, &centers[first, 0], NULL, n)
-                fill_columns(&job, crew)
-                first, job.out, source.checked = first + n, job.out + n * size, True
+                pack_panel(&job.panel, <vdouble*>job.panel.lanes, &centers[first, 0], job.shares, n)
+                fill_columns(job, crew)
+                first, job.out, source.checked = first + n, job.out + n * column_bytes, True
+                if job.shares != NULL:
+                    job.shares, job.softening = job.shares + n, job.softening + n
     finally:
         free_stages(job.stages, crew.size)
         drain(&pool)
+    return 0
+
+
+def all_distances(Rows rows not None, centers, dtype, Team team not None):
+    """The matrix of Euclidean distances, as float32 or float64."""
+    cdef Distances job
+    result = np.empty((len(rows), len(centers)), dtype)
+    job.out, job.row_bytes = <char*>strip_of(result).data, len(centers) * result.itemsize
+    job.single, job.shares = result.itemsize == sizeof(float), NULL
+    run_distances(&job, rows, centers, result.itemsize, &team.crew)
+    return result
+
+
+def inverse_square_sums(Rows rows not None, centers, shares, softening, Team team not None):
+    """For each row, the sum over the centres of share / (squared distance + softening)."""
+    cdef const double[:, ::1] padded = np.pad([shares, softening], ((0, 0), (0, DOUBLE_LANES)))
+    cdef Distances job
+    result = np.zeros(len(rows))
+    job.out, job.row_bytes = <char*>strip_of(result).data, sizeof(double)
+    job.shares, job.softening = &padded[0, 0], &padded[1, 0]
+    run_distances(&job, rows, centers, 0, &team.crew)
     return result

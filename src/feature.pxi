@@ -68,6 +68,22 @@ cdef inline void add_feature(
         offset_by_difference(center, other.center, own / total, center, other.center, n_features)
 
 
+cdef inline Feature feature_at(Features features, intp index, intp n_features) noexcept nogil:
+    return Feature(
+        features.centers + index * n_features, features.weights[index], features.sse[index]
+    )
+
+
+cdef inline void add_to_features(
+    Features features, intp index, Feature other, intp n_features
+) noexcept nogil:
+    cdef double* center = features.centers + index * n_features
+    add_feature(
+        center, &features.weights[index], &features.sse[index], other,
+        gap(center, other.center, n_features), n_features,
+    )
+
+
 cdef double weighted_mean(
     double* mean, const double* centers, const double* weights, intp n, intp n_features
 ) noexcept nogil:

@@ -140,8 +140,11 @@ cdef int build_index(
     cdef bint prune = effort != PLAIN and not sparse
     cdef double* pivots
     index.n_features, index.n_groups, index.widest, index.clear = d, 0, n, NULL
-    index.centers, index.grid = centers, NULL
-    if prune and n >= FEWEST_TO_GROUP and panel_work(n, d) > 5 * VISIT_WORK:
+    index.centers, index.grid, index.kd_tree = centers, NULL, NULL
+    if prune and d <= CELL_FEATURES and n >= FEWEST_IN_KD_TREE:
+        index.kd_tree = build_kd_tree(pool, centers, n, d, crew)
+        index.widest, index.all.sparse = 1, False
+    elif prune and n >= FEWEST_TO_GROUP and panel_work(n, d) > 5 * VISIT_WORK:
         index.widest = min(<intp>(1.5 * sqrt(n)), MAX_GROUPS)
         pivots = choose_pivots(pool, centers, n, d, index.widest)
         make_panel(&index.all, pool, pivots, index.widest, d, False)
@@ -149,7 +152,7 @@ cdef int build_index(
         index.all.n_centers = 0
     if effort == GRIDDED:
         index.grid = lay_grid(pool, centers, weigh_the_crowd(pool, centers, n, d), n, d)
-    if index.n_groups and n > MOST_TO_SCREEN:
+    if index.kd_tree != NULL or (index.n_groups and n > MOST_TO_SCREEN):
         return 0
     index.widest = max(index.widest, n)
     make_panel(&index.all, pool, centers, n, d, sparse)

@@ -25,6 +25,9 @@ if gnu_like and host_machine.cpu_family() == 'x86_64'
 endif
 
 modules = {'_cpu': ['cpu.pyx', []], 'cython_api': ['cython_api.pyx', []]}
+if host_machine.system() != 'windows'
+  modules += {'_mapping': ['mapping.pyx', []]}
+endif
 foreach level, flags : levels
   modules += {'_core_' + level: ['core.pyx', flags]}
 endforeach

@@ -7,6 +7,7 @@
 
 cdef enum:
     FEWEST_TO_GROUP = 256
+    FEWEST_IN_KD_TREE = 1500  # of up to four features
     MAX_GROUPS = 1024
     MOST_TO_SCREEN = 8192  # of centres that are also grouped
     VISIT_WORK = 1200      # what a row's visit to a group costs besides its centres
@@ -28,6 +29,7 @@ cdef struct Index:
     Panel glimpse   # wide centres, cut down to their first features
     double* clear   # for each centre, the gap within which it is surely the nearest; or NULL
     Grid* grid      # or NULL
+    KdTree* kd_tree  # or NULL
     const double* centers
 
 # Copies of some of the rows in hand.
@@ -202,7 +204,9 @@ cdef void search_by_glimpse(
 cdef void search_without_grid(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* gaps
 ) noexcept nogil:
-    if searcher.plain_turns == 0 and index.n_groups:
+    if index.kd_tree != NULL:
+        match_in_kd_tree(index.kd_tree, rows, n, gaps)
+    elif searcher.plain_turns == 0 and index.n_groups:
         search_groups(index, searcher, rows, n, gaps)
     elif searcher.plain_turns == 0 and index.clear != NULL:
         search_by_glimpse(index, searcher, rows, n, gaps)
@@ -250,6 +254,7 @@ cdef struct Matching:
     double* gaps
     intp n_rows
     intp task_rows
+    Crew* crew
 
 
 cdef inline intp search_chunk_rows(const Index* index) noexcept nogil:
@@ -262,6 +267,8 @@ cdef inline intp search_chunk_rows(const Index* index) noexcept nogil:
 cdef void match_task(void* job, intp task, intp worker) noexcept nogil:
     cdef Matching* matching = <Matching*>job
     cdef intp first = task * matching.task_rows
+    if should_hurry(matching.crew, worker):
+        return
     search_rows(
         matching.index, &matching.searchers[worker], matching.rows + first,
         min(matching.task_rows, matching.n_rows - first), matching.gaps + first,
@@ -271,7 +278,7 @@ cdef void match_task(void* job, intp task, intp worker) noexcept nogil:
 cdef int match_all(const Index* index, Row* rows, intp n, double* gaps, Crew* crew) except -1 nogil:
     """`search_rows` on every thread."""
     cdef Pool pool = Pool(NULL)
-    cdef Matching matching = Matching(index, NULL, rows, gaps, n, search_chunk_rows(index))
+    cdef Matching matching = Matching(index, NULL, rows, gaps, n, search_chunk_rows(index), crew)
     try:
         matching.searchers = allocate_searchers(&pool, index, crew.size, min(n, matching.task_rows))
         run_tasks(
@@ -279,10 +286,12 @@ cdef int match_all(const Index* index, Row* rows, intp n, double* gaps, Crew* cr
         )
     finally:
         drain(&pool)
-    return 0
+    return checkpoint(crew)
 
 
 cdef inline double search_work(const Index* index) noexcept nogil:
     """Roughly the multiply-adds for one row."""
+    if index.kd_tree != NULL:
+        return 5000
     cdef intp n_scored = 16 + (8 * index.n_groups or index.all.n_centers)
     return n_scored * (100.0 if index.all.sparse else index.n_features + 8.0)

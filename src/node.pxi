@@ -2,6 +2,7 @@
 
 cdef enum:
     NARROW = 24  # up to this width, nodes also keep their centres feature by feature
+    LARGE_NODE = 256  # entries whose pairs may take long enough to hold up Ctrl-C
     PAIR = 2     # vectors of entries that a search takes at a time
     PADDING = 16  # doubles in the widest pair: node sizes are the same at every SIMD level
 
@@ -51,6 +52,8 @@ cdef struct Tree:
     int64_t n_rows          # inserted so far; it sets the block size
     int64_t version         # rises with every call that may change the entries
     bint balance_splits     # set once plain splits have made the tree degenerate
+    bint allows_thin_leaves  # the drop-in splits as scikit-learn does, however unevenly
+    Crew* crew              # of the insertion in progress
     Node* outliers          # entries set aside, oldest first; NULL if that is off
     double dropped_weight   # of the outliers that no longer fitted there
     bint keeps_norms
@@ -259,6 +262,15 @@ cdef void export_leaves(const Tree* tree, Features out) noexcept nogil:
     while leaf != NULL:
         at = export_node(tree, leaf, out, at)
         leaf = leaf.next
+
+
+cdef int copy_entries(const Tree* tree, Features* out, Pool* pool) except -1 nogil:
+    cdef intp n = tree.n_entries
+    out[0] = Features(
+        n, take_doubles(pool, n * tree.n_features), take_doubles(pool, n), take_doubles(pool, n)
+    )
+    export_leaves(tree, out[0])
+    return 0
 
 
 cdef int plant(Tree* tree, intp outlier_capacity) except -1 nogil:

@@ -1,8 +1,7 @@
-# Setting light entries aside at a rebuild, and offering them to the tree again.
+# Setting light, isolated entries aside at a rebuild, and offering them to the tree again.
 
-cdef double LIGHT_SHARE = 0.25       # of the average weight: a lighter entry is an outlier
+cdef double LIGHT_SHARE = 0.25       # of the average weight: only a lighter entry may be set aside
 cdef double MAX_OUTLIER_SHARE = 0.1  # of all weight: more than that is data, and stays
-LIGHT_WEIGHT_SHARE, OUTLIER_SHARE_LIMIT = LIGHT_SHARE, MAX_OUTLIER_SHARE
 
 
 cdef inline intp count_outliers(const Tree* tree) noexcept nogil:
@@ -56,18 +55,12 @@ cdef void set_aside(Tree* tree, Feature entry, Link link) noexcept nogil:
         tree.dropped_weight += entry.weight
 
 
-cdef void remove_light_entries(Tree* tree, Node* node, double light) noexcept nogil:
+cdef void remove_empty_entries(Tree* tree, Node* node) noexcept nogil:
     cdef Node* child
     cdef intp slot
-    for slot in range(node.count):
-        if node.is_leaf:
-            if node.weights[slot] < light:
-                set_aside(tree, entry_of(tree, node, slot), node.links[slot])
-                node.weights[slot] = 0
-                tree.n_entries -= 1
-            continue
+    for slot in range(0 if node.is_leaf else node.count):
         child = node.links[slot].child
-        remove_light_entries(tree, child, light)
+        remove_empty_entries(tree, child)
         if child.count:
             refresh_entry(tree, node, slot)
         else:
@@ -76,20 +69,42 @@ cdef void remove_light_entries(Tree* tree, Node* node, double light) noexcept no
     close_holes(tree, node)
 
 
-cdef void sift_outliers(Tree* tree) noexcept nogil:
-    cdef double kept = weight_of(tree.root)
-    cdef double aside = weight_of(tree.outliers) + tree.dropped_weight
-    cdef double light = LIGHT_SHARE * kept / tree.n_entries, going = 0
+cdef void set_aside_marked(Tree* tree, const uint8_t* marks) noexcept nogil:
     cdef Node* leaf = tree.first_leaf
-    cdef intp slot, n_going = 0
+    cdef intp slot
     while leaf != NULL:
         for slot in range(leaf.count):
-            if leaf.weights[slot] < light:
-                going += leaf.weights[slot]
-                n_going += 1
-        leaf = leaf.next
-    if 0 < n_going <= tree.n_entries - tree.min_entries and (
-        aside + going <= MAX_OUTLIER_SHARE * (kept + aside)
-    ):
-        make_room_for_outliers(tree, n_going)
-        remove_light_entries(tree, tree.root, light)
+            if marks[slot]:
+                set_aside(tree, entry_of(tree, leaf, slot), leaf.links[slot])
+                leaf.weights[slot] = 0
+                tree.n_entries -= 1
+        marks, leaf = marks + leaf.count, leaf.next
+    remove_empty_entries(tree, tree.root)
+
+
+cdef int sift_outliers(Tree* tree) except -1 nogil:
+    """Rows may be lost from here, and more may yet come, so a few neighbours save an entry."""
+    cdef Pool pool = Pool(NULL)
+    cdef Features entries
+    cdef uint8_t* marks
+    cdef double kept = weight_of(tree.root), aside = weight_of(tree.outliers) + tree.dropped_weight
+    cdef double reach, going = 0, row_weight = (kept + aside) / max(tree.n_rows, tree.n_entries)
+    cdef intp i, n_going = 0, d = tree.n_features
+    try:
+        copy_entries(tree, &entries, &pool)
+        marks = <uint8_t*>take(&pool, entries.count, 1)
+        reach = usual_reach(entries, d, neighbourhood_rows(tree.n_rows) * row_weight, &pool)
+        for i in range(entries.count):
+            marks[i] = entries.weights[i] < LIGHT_SHARE * kept / entries.count and is_isolated(
+                entries, i, d, ISOLATION ** 2 * reach, FEWEST_NEIGHBOURS * row_weight
+            )
+            going += marks[i] * entries.weights[i]
+            n_going += marks[i]
+        if 0 < n_going <= tree.n_entries - tree.min_entries and (
+            aside + going <= MAX_OUTLIER_SHARE * (kept + aside)
+        ):
+            make_room_for_outliers(tree, n_going)
+            set_aside_marked(tree, marks)
+    finally:
+        drain(&pool)
+    return 0

@@ -56,6 +56,8 @@ cdef void find_losses(void* argument, intp task, intp worker) noexcept nogil:
     cdef vfloat* scores = <vfloat*>job.tiles[worker].scores
     cdef intp r, first = task * TILE_ROWS
     cdef const Row* points = job.polish.points + first
+    if should_hurry(job.polish.crew, worker):
+        return
     cdef intp n = score_rows(panel, scores, &job.tiles[worker], points, job.polish.n_points - first)
     cdef double own
     for r in range(n):
@@ -77,6 +79,7 @@ cdef int rank_by_use(Polish* polish) except -1 nogil:
         job.tiles = allocate_tiles(&pool, polish.crew.size, k, d, False, FLOAT_LANES)
         make_panel(&job.panel, &pool, polish.centers, k, d, False)
         run_tasks(polish.crew, find_losses, &job, ceil_div(n, TILE_ROWS), 1.0 * n * k * (d + 8))
+        checkpoint(polish.crew)
         for i in range(n):
             polish.ranking[polish.points[i].slot].key += job.losses[i] * polish.points[i].weight
     finally:
@@ -100,6 +103,7 @@ cdef int remove_centers(Polish* polish, intp n_removed) except -1 nogil:
             continue
         verdicts[slot], nearest, neighbour = -1, INFINITY, slot
         n_removed -= 1
+        checkpoint(polish.crew)
         for j in range(k):
             between = gap(polish.centers + slot * d, polish.centers + j * d, d)
             if verdicts[j] >= 0 and between < nearest:

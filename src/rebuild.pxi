@@ -6,6 +6,7 @@
 
 cdef struct Round:
     Tree* tree
+    Crew* crew
     Node** leaves
     intp* starts     # of each leaf, in the two arrays below
     Keyed* cheapest  # for each entry, its least cost and its slot
@@ -24,6 +25,9 @@ cdef void find_partners(void* job, intp task, intp worker) noexcept nogil:
     cdef Feature probe
     cdef intp i, j
     for i in range(leaf.count):
+        cheapest[i], partners[i] = Keyed(INFINITY, i), i
+        if i >= LARGE_NODE and should_hurry(round.crew, worker):
+            continue
         probe = entry_of(tree, leaf, i)
         score_all(tree, tree.absorption, leaf, probe, i, costs)
         if tree.max_diameter != INFINITY:
@@ -31,7 +35,6 @@ cdef void find_partners(void* job, intp task, intp worker) noexcept nogil:
             for j in range(i):
                 if diameters[j] > tree.max_diameter:
                     costs[j] = INFINITY
-        cheapest[i], partners[i] = Keyed(INFINITY, i), i
         for j in range(i):
             if costs[j] < cheapest[j].key:
                 cheapest[j].key, partners[j] = costs[j], i
@@ -71,15 +74,15 @@ cdef intp merge_partners(Round* round, intp task, double limit, intp most) noexc
     return n_merged
 
 
-cdef intp merge_round(Tree* tree, intp n_wanted, Crew* crew) except -1 nogil:
-    """Merge up to `n_wanted` pairs, and return how many."""
+cdef intp merge_round(Tree* tree, intp n_wanted, double max_cost, Crew* crew) except -1 nogil:
+    """Merge up to `n_wanted` pairs that cost less than `max_cost`, and return how many."""
     cdef Pool pool = Pool(NULL)
     cdef Round round
     cdef Node* leaf = tree.first_leaf
     cdef Keyed* ranked
     cdef intp i, rank, step, n = 0, n_merged = 0, n_leaves = tree.n_leaves
     try:
-        round.tree = tree
+        round.tree, round.crew = tree, crew
         round.leaves = <Node**>take(&pool, n_leaves, sizeof(Node*))
         round.starts = take_indices(&pool, n_leaves)
         round.cheapest = <Keyed*>take(&pool, tree.n_entries, sizeof(Keyed))
@@ -93,9 +96,10 @@ cdef intp merge_round(Tree* tree, intp n_wanted, Crew* crew) except -1 nogil:
         run_tasks(
             crew, find_partners, &round, n_leaves, 4.0 * n * n / n_leaves * (tree.n_features + 8)
         )
+        checkpoint(crew)
         n = 0
         for i in range(tree.n_entries):
-            if round.cheapest[i].key != INFINITY:
+            if round.cheapest[i].key < max_cost:
                 ranked[n] = Keyed(round.cheapest[i].key, i)
                 n += 1
         if n == 0:
@@ -122,7 +126,7 @@ cdef bint shrink(Tree* tree, intp fewest, intp most, Crew* crew) except -1 nogil
     if tree.outliers != NULL and tree.n_entries > most:
         sift_outliers(tree)
     while tree.n_entries > most:
-        n_merged = merge_round(tree, tree.n_entries - fewest, crew)
+        n_merged = merge_round(tree, tree.n_entries - fewest, INFINITY, crew)
         packed = packed_bytes(tree, tree.n_entries)
         if n_merged == 0 and (freshly_packed or packed > tree.max_bytes):
             return False
@@ -136,14 +140,26 @@ cdef bint shrink(Tree* tree, intp fewest, intp most, Crew* crew) except -1 nogil
 
 cdef int refuse_budget() except -1 nogil:
     return refuse(
-        "max_diameter cannot be honoured within the budget set by max_subclusters or "
-        "memory_limit: raise one or the other"
+        "max_diameter or rms_diameter cannot be honoured within the budget set by "
+        "max_subclusters or memory_limit: raise one or the other"
     )
+
+
+cdef bint merge_equal_entries(Tree* tree, Crew* crew) except -1 nogil:
+    """True if that leaves room. Equal rows reach different leaves as the entries above them move."""
+    cdef intp before = tree.n_entries
+    if packed_bytes(tree, before) > tree.max_bytes // 2:
+        return False
+    repack(tree)  # which brings equal entries together
+    merge_round(tree, before, DBL_MIN, crew)
+    return tree.n_entries < tree.max_entries - tree.max_entries // 32
 
 
 cdef int keep_entry_budget(Tree* tree, Crew* crew) except -1 nogil:
     cdef intp budget = tree.max_entries
     cdef intp fewest = clamp(tree.min_entries, max(budget * 7 // 10, 1), budget)
+    if tree.by_blocks and tree.threshold == 0 and merge_equal_entries(tree, crew):
+        return 0
     if not shrink(tree, fewest, max(budget * 17 // 20, fewest), crew):
         if tree.budget_may_grow:
             tree.max_entries *= 2
@@ -167,19 +183,28 @@ cdef inline bint is_degenerate(const Tree* tree) noexcept nogil:
     return tree.n_nodes > 32 * tree.n_entries + 4096 or tree.height > 256
 
 
+cdef inline bint has_thin_leaves(const Tree* tree) noexcept nogil:
+    """Where distances tie, a split leaves one entry alone, and each soon has its own leaf."""
+    return (
+        (tree.n_leaves - 16) * tree.leaf_capacity > 8 * tree.n_entries
+        and not tree.allows_thin_leaves and tree.split_factor == INFINITY
+    )
+
+
 cdef inline int insert_feature(
     Tree* tree, Feature probe, const Row* sparse, Crew* crew
 ) except -1 nogil:
     """Insert a feature and keep the budget."""
+    tree.crew = crew
     while place_feature(tree, probe, sparse) == NO_ROOM:
         keep_byte_budget(tree, crew)
     if tree.n_entries > tree.max_entries:
         keep_entry_budget(tree, crew)
-    if is_degenerate(tree):
+    if is_degenerate(tree) or has_thin_leaves(tree):
         tree.balance_splits = True
         if tree.split_factor == INFINITY:  # which regrouping would break
             repack(tree)
-    return 0
+    return checkpoint(crew) if tree.leaf_capacity > LARGE_NODE or crew.interrupted else 0
 
 
 cdef int insert_row(Tree* tree, const Row* row, Crew* crew) except -1 nogil:

@@ -54,6 +54,9 @@ cdef intp max_block_rows(const Source* source) noexcept nogil:
 cdef intp best_block_rows(const Tree* tree, const Source* source) noexcept nogil:
     """About 8 MB of float64, to stay in the cache, yet enough to pay for laying out the leaves."""
     cdef intp most = max_block_rows(source), fewest = 2 * clamp(tree.max_entries, 1024, 2048)
+    most = min(most, max(2 ** 29 // (tree.leaf_capacity * (source.n_features + 8)), 64)) if (
+        tree.leaf_capacity > LARGE_NODE
+    ) else most
     return most if source.sparse else min(max(2 ** 20 // source.n_features, fewest), most)
 
 

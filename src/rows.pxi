@@ -114,6 +114,14 @@ cdef class Rows:
         raise_any_failure(&self.source, &stage, 1)
         return dense.base
 
+    def row_weights(self, intp start, intp n_rows):
+        """The weights of the rows that `to_array` gives."""
+        cdef double[::1] weights = np.ones(n_rows)
+        cdef intp i, one = 1
+        for i in range(n_rows if self.source.weights != NULL else 0):
+            weights[i] = self.source.weights[locate(&self.source, start + i, &one)]
+        return weights.base
+
     def moments(self, Team team not None):
         """The total weight, and each feature's mean and sum of squared deviations."""
         cdef double[:, ::1] sums = np.zeros((3, self.source.n_features))

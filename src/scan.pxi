@@ -11,8 +11,6 @@ cpdef enum Detail:
 cdef struct Slab:
     double* sums       # for each cluster: weight, sse, then the offsets if wanted
     double total
-    double worst_gap
-    intp worst_position
 
 cdef struct Reader:
     Row* rows
@@ -25,6 +23,7 @@ cdef struct Scan:
     const double* centers  # of the clusters; NULL where labels alone are wanted
     double* norms          # of those centres, for sparse rows
     const double* limits   # the gap beyond which a row is an outlier, or NULL
+    const uint8_t* left_out  # by position: rows that are outliers wherever they lie; or NULL
     intp* labels           # or NULL
     double* gaps           # or NULL
     intp n_clusters
@@ -59,7 +58,7 @@ cdef void assign_clusters(
 
 
 cdef void tally(
-    const Scan* scan, Slab* slab, intp position, const Row* rows, intp n, const double* gaps
+    const Scan* scan, Slab* slab, const Row* rows, intp n, const double* gaps
 ) noexcept nogil:
     cdef Slab own = slab[0]  # a copy, since neighbouring slabs share a cache line
     cdef const double* centers = scan.centers
@@ -73,8 +72,6 @@ cdef void tally(
         if row.slot < 0:
             continue
         own.total += row.weight * between
-        if between > own.worst_gap and row.weight > 0:
-            own.worst_gap, own.worst_position = between, position + i
         if width:
             sums = own.sums + row.slot * width
             add_offset(sums, &row, centers + row.slot * d, between, d)
@@ -103,12 +100,15 @@ cdef void scan_slab(void* job, intp task, intp worker) noexcept nogil:
         ):
             return
         assign_clusters(scan, rows, n, gaps, scan.searchers[worker].tile)
+        for i in range(n if scan.left_out != NULL else 0):
+            if scan.left_out[position + i]:
+                rows[i].slot = -1
         for i in range(n if labels != NULL else 0):
             labels[position + i if order == NULL else order[position + i]] = rows[i].slot
         for i in range(n if scan.gaps != NULL else 0):
             scan.gaps[position + i if order == NULL else order[position + i]] = gaps[i]
         if scan.centers != NULL:
-            tally(scan, &scan.slabs[task], position, rows, n, gaps)
+            tally(scan, &scan.slabs[task], rows, n, gaps)
         position += n
 
 
@@ -117,9 +117,6 @@ cdef void add_up_slabs(Scan* scan, intp n_slabs, Slab* result) noexcept nogil:
     cdef double* sums
     for i in range(n_slabs):
         result.total += scan.slabs[i].total
-        if scan.slabs[i].worst_gap > result.worst_gap:
-            result.worst_gap = scan.slabs[i].worst_gap
-            result.worst_position = scan.slabs[i].worst_position
         for j in range(scan.n_clusters * scan.width if i else 0):
             result.sums[j] += scan.slabs[i].sums[j]
     for i in range(scan.n_clusters if scan.source.sparse and scan.width > 2 else 0):
@@ -212,11 +209,11 @@ cdef class Centers:
     def scan(
         self, Rows rows not None, Team team not None, *, intp[::1] labels=None,
         double[::1] gaps=None, const intp[::1] clusters=None, const double[:, ::1] centers=None,
-        const double[::1] limits=None, Detail detail=TOTAL,
+        const double[::1] limits=None, const uint8_t[::1] left_out=None, Detail detail=TOTAL,
     ):
         """Fill `labels` and `gaps`. Given `centers`, also add up each cluster's rows.
 
-        Returns the sums, the total sse, and the gap and position of the farthest row.
+        Returns the sums and the total sse.
         """
         cdef BuiltIndex built = self.index_for(rows, team)
         cdef Scan scan
@@ -226,17 +223,15 @@ cdef class Centers:
         scan.index, scan.source = &built.index, &rows.source
         scan.labels = &labels[0] if labels is not None and len(rows) else NULL
         scan.gaps = &gaps[0] if gaps is not None and len(rows) else NULL
+        scan.left_out = &left_out[0] if left_out is not None and len(rows) else NULL
         scan.clusters = &clusters[0] if clusters is not None else NULL
         if centers is not None and centers.shape[0]:
             scan.centers, scan.n_clusters = &centers[0, 0], centers.shape[0]
             scan.limits = &limits[0] if limits is not None else NULL
             scan.width = (0, 2, 2 + centers.shape[1])[detail]
         cdef double[::1] sums = np.zeros(scan.n_clusters * scan.width + 1)
-        cdef Slab result = Slab(&sums[0], 0, 0, 0)
+        cdef Slab result = Slab(&sums[0], 0)
         with nogil:
             run_scan(&scan, &result, &team.crew)
         rows.source.checked = True
-        return (
-            sums.base[:sums.shape[0] - 1].reshape(scan.n_clusters, scan.width),
-            result.total, result.worst_gap, result.worst_position,
-        )
+        return sums.base[:sums.shape[0] - 1].reshape(scan.n_clusters, scan.width), result.total

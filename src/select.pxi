@@ -55,6 +55,15 @@ cdef void sort_keyed(Keyed* items, intp n) noexcept nogil:
         n -= place + 1
 
 
+cdef inline void keep_least(Keyed* least, intp n, Keyed item) noexcept nogil:
+    """Put an item among the n least so far, which are in order, if it belongs there."""
+    if precedes(item, least[n - 1]):
+        while n > 1 and precedes(item, least[n - 2]):
+            least[n - 1] = least[n - 2]
+            n -= 1
+        least[n - 1] = item
+
+
 cdef intp scatter_step(intp n) noexcept nogil:
     """A step near n / golden ratio that visits all n places, each far from the earlier ones."""
     cdef intp a, b, step = max(<intp>(n * 0.6180339887), 1)

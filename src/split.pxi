@@ -30,6 +30,8 @@ cdef Pair extreme_pair(
     cdef double score, best_score = -INFINITY
     cdef intp low, high
     for high in range(1, n):
+        if high >= LARGE_NODE and should_hurry(tree.crew, 0):
+            break
         score_among(tree, a, b, high, high, tree.scores)
         for low in range(high):
             score = sign * tree.scores[low]

@@ -192,10 +192,7 @@ cdef int prepare_sweep(Sweep* sweep, Block* block, intp round_rows, Pool* pool) 
     sweep.sums = take_doubles(pool, sweep.n_slabs * sweep.n_sums)
     sweep.refused = take_doubles(pool, (MOST_WAITING + round_rows + BLOCK_CHUNKS) * d)
     sweep.weights = take_doubles(pool, MOST_WAITING + round_rows + BLOCK_CHUNKS)
-    sweep.entries = Features(
-        n, take_doubles(pool, n * d), take_doubles(pool, n), take_doubles(pool, n)
-    )
-    export_leaves(tree, sweep.entries)
+    copy_entries(tree, &sweep.entries, pool)
     prepare_routes(block, pool)
     sweep.leaves = lay_out_leaves(tree, pool)
     return 0

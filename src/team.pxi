@@ -52,6 +52,7 @@ cdef struct Crew:
     void* team                # the Team to call at checkpoints; NULL never takes the GIL
     double last_checkpoint
     int64_t rows_done
+    bint interrupted          # `should_hurry` holds an exception for the next checkpoint
 
 
 cdef double seconds_now() noexcept nogil:
@@ -173,17 +174,44 @@ cdef int visit_python(Crew* crew) except -1 with gil:
     return 0
 
 
+cdef void hold_interruption(Crew* crew) noexcept with gil:
+    try:
+        visit_python(crew)
+    except BaseException as error:
+        (<Team>crew.team).interruption, crew.interrupted = error, True
+
+
+cdef int raise_interruption(Crew* crew) except -1 with gil:
+    cdef Team team = <Team>crew.team
+    error, team.interruption, crew.interrupted = team.interruption, None, False
+    raise error
+
+
+cdef inline bint is_checkpoint_due(const Crew* crew) noexcept nogil:
+    return crew.team != NULL and (
+        fabs(seconds_now() - crew.last_checkpoint) > SECONDS_BETWEEN_CHECKPOINTS
+    )
+
+
 cdef int checkpoint(Crew* crew) except -1 nogil:
     """Now and then, let Ctrl-C and progress through. Call it only where stopping is safe."""
-    if crew.team == NULL:
-        return 0
-    if fabs(seconds_now() - crew.last_checkpoint) > SECONDS_BETWEEN_CHECKPOINTS:
+    if crew.interrupted:
+        raise_interruption(crew)
+    if is_checkpoint_due(crew):
         visit_python(crew)
     return 0
 
 
+cdef bint should_hurry(Crew* crew, intp worker) noexcept nogil:
+    """For a long step that cannot stop halfway: whether the next checkpoint will end the call."""
+    if worker == 0 and not crew.interrupted and is_checkpoint_due(crew):
+        hold_interruption(crew)
+    return crew.interrupted
+
+
 cdef void work_alone(Crew* crew) noexcept nogil:
     crew.size, crew.n_helpers, crew.team, crew.rows_done = 1, 0, NULL, 0
+    crew.interrupted = False
 
 
 @cython.final
@@ -192,6 +220,7 @@ cdef class Team:
 
     cdef Crew crew
     cdef public object on_rows
+    cdef object interruption
 
     def __cinit__(self, intp n_threads):
         work_alone(&self.crew)
@@ -212,6 +241,7 @@ cdef class Team:
 
     def __exit__(self, *_):
         global resting_team
+        self.interruption, self.crew.interrupted = None, False
         if self.crew.n_helpers:
             acquire_eagerly(self.crew.claim)
             self.crew.rest = RESTING

@@ -120,6 +120,10 @@ cdef class CoreTree:
     def version(self):
         return self.tree.version
 
+    def allow_thin_leaves(self):
+        """From now on, leave every split as it falls, as scikit-learn does."""
+        self.tree.allows_thin_leaves = True
+
     def facts(self):
         """The tree's size, and the numbers that change as it grows."""
         cdef Tree* tree = self.tree
@@ -161,7 +165,7 @@ cdef class CoreTree:
         cdef Py_buffer view
         cdef Crew crew
         # A subclass, such as a masked array, may mean more than its buffer says.
-        if type(row) is not ndarray:
+        if type(row) is not ndarray or self.tree.leaf_capacity > LARGE_NODE:
             return False
         if try_get_buffer(row, &view, PyBUF_FORMAT | PyBUF_STRIDES) < 0:
             PyErr_Clear()
@@ -187,14 +191,15 @@ cdef class CoreTree:
             PyBuffer_Release(&view)
         return True
 
-    def insert_features(self, centers, weights, sse, Team team not None):
+    def insert_features(self, centers, weights, sse, int64_t n_rows, Team team not None):
+        """Insert summaries of `n_rows` rows in all."""
         cdef Features features = features_of(centers, weights, sse)
         if centers.shape[1] != self.tree.n_features:
             raise ValueError("the features and the tree differ in width")
         self.lock()
         try:
             with nogil:
-                insert_features(self.tree, features, &team.crew)
+                insert_features(self.tree, features, n_rows, &team.crew)
         finally:
             unlock_tree(&self.guarded)
 

@@ -10,13 +10,14 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.csv
 import pyarrow.parquet as pq
 import pytest
 from helpers import ari, blobs, needs_linux, run_python
 from numpy.testing import assert_allclose, assert_array_equal
 
 from birch_fast import Birch, cluster
-from birch_fast.cli import _dataset, main
+from birch_fast.cli import _commands, _dataset, main
 
 X, LABELS = blobs(200)
 X = X.round(3)
@@ -330,3 +331,40 @@ def test_a_terminal_gets_progress_and_ctrl_c_leaves_the_old_output():
         process.send_signal(signal.SIGINT)
     os.close(terminal)
     assert (process.returncode, Path("out.npy").read_text()) == (130, "old")
+
+
+@pytest.mark.parametrize("name", ["in.npy", "in.csv", "in.parquet"])
+@pytest.mark.parametrize("change", ["shrinks", "is rewritten"])
+def test_an_input_that_changes_between_the_scans(fail, monkeypatch, name, change):
+    def save(rows):
+        frame = pd.DataFrame(rows, columns=["x", "y"])
+        ways = {"in.npy": lambda path: np.save(path, rows), "in.csv": frame.to_csv}
+        ways.get(name, frame.to_parquet)(name)
+
+    def fit_and_change(*arguments):
+        model = fit(*arguments)
+        os.truncate(name, 200) if change == "shrinks" else save(rows[::-1])
+        return model
+
+    rows, fit = blobs(20000)[0], _commands.fit
+    save(rows)
+    monkeypatch.setattr(_commands, "fit", fit_and_change)
+    assert f"{name} changed while" in fail("cluster", name, "-k", "4", "-o", "out.npy")
+
+
+def test_arrow_is_given_nothing_that_needs_python_to_free(run, monkeypatch):
+    def read_csv(source, read_options, parse_options, convert_options):
+        seen.append((type(source), parse_options.invalid_row_handler, read_options.encoding))
+        return original(source, read_options, parse_options, convert_options)
+
+    seen, original = [], pyarrow.csv.read_csv
+    monkeypatch.setattr(pyarrow.csv, "read_csv", read_csv)
+    write("in.csv", CLEAN + "1,short\n", "cp1252")
+    run("cluster", "in.csv", "-k", "4", "--skip-bad-rows", "--encoding", "cp1252")
+    assert set(seen) == {(pa.BufferReader, None, "utf8")}
+
+
+def test_outliers_is_a_flag_or_takes_a_share(run):
+    assert run("cluster", "clean.csv", "-k", "4", "--outliers", "0.05")["outliers"] == 10
+    flagged = run("cluster", "--outliers", "clean.csv", "-k", "4")["outliers"]
+    assert flagged == np.sum(cluster(X, 4, outliers=True).labels < 0)

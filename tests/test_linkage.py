@@ -118,29 +118,29 @@ def test_single_linkage_separates_two_moons():
 @pytest.mark.parametrize("linkage", LINKAGES)
 def test_the_cut_by_diameter_against_brute_force(linkage):
     X, _ = blobs(400)
-    model = cluster(X, None, threshold=0.0, max_diameter=1.2, linkage=linkage)
+    model = cluster(X, None, threshold=0.0, rms_diameter=1.2, linkage=linkage)
     diameters = [np.sqrt(np.mean(pdist(X[model.labels == label]) ** 2))
                  for label in np.flatnonzero(model.cluster_weights > 1)]  # fmt: skip
     assert 1.1 < max(diameters) <= 1.2
 
 
 @pytest.mark.parametrize("more", [{}, {"threshold": 0.001}, {"threshold": 5.0}], ids=str)
-def test_max_diameter_overrides_the_threshold_and_the_automatic_budget(more):
-    model = cluster(blobs(50000)[0], None, max_diameter=0.08, **more)
+def test_rms_diameter_overrides_the_threshold_and_the_automatic_budget(more):
+    model = cluster(blobs(50000)[0], None, rms_diameter=0.08, **more)
     weights = model.cluster_weights
     assert model.n_clusters > 2000
     assert np.max(2 * weights * model.cluster_radii**2 / np.maximum(weights - 1, 1)) <= 0.08**2
 
 
-def test_a_budget_or_a_new_cut_that_cannot_honour_max_diameter():
+def test_a_budget_or_a_new_cut_that_cannot_honour_rms_diameter():
     X, _ = blobs(5000)
-    stream = Birch(None, max_diameter=0.1, max_subclusters=100).partial_fit(X[:50])
-    with pytest.raises(ValueError, match=r"max_diameter.*max_subclusters"):
+    stream = Birch(None, rms_diameter=0.1, max_subclusters=100).partial_fit(X[:50])
+    with pytest.raises(ValueError, match=r"rms_diameter.*max_subclusters"):
         stream.partial_fit(X)
     assert stream.subcluster_weights_.sum() == 50
     model = Birch(4).fit(X)
-    with pytest.raises(ValueError, match="max_diameter"):
-        model.recluster(max_diameter=0.01)
+    with pytest.raises(ValueError, match="rms_diameter"):
+        model.recluster(rms_diameter=0.01)
     assert (model.n_clusters, model.n_clusters_, len(model.labels_)) == (4, 4, 5000)
 
 
@@ -149,7 +149,7 @@ def test_recluster_needs_no_rows():
     model = Birch(9).fit(X)
     assert ari(labels, model.recluster(4).predict(X)) == 1
     assert not hasattr(model, "labels_")
-    assert model.recluster(max_diameter=3.0).n_clusters_ == 4
+    assert model.recluster(rms_diameter=3.0).n_clusters_ == 4
     with pytest.raises(ValueError, match="more than the"):
         model.recluster(5000)
 
@@ -217,4 +217,4 @@ def test_recluster_follows_the_estimators_parameters():
     X, labels = make_moons(5000, noise=0.04, random_state=0)
     assert ari(labels, Birch(20).fit(X).set_params(linkage="single").recluster(2).predict(X)) == 1
     with pytest.raises(ValueError, match="count points"):
-        cluster(X[:50], 3, sample_weight=0.001).recluster(max_diameter=0.01)
+        cluster(X[:50], 3, sample_weight=0.001).recluster(rms_diameter=0.01)

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
 from helpers import ari, assert_same_tree, blobs
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from sklearn.metrics import roc_auc_score
 
 from birch_fast import CFTree, cluster
 
@@ -35,7 +36,6 @@ def test_a_row_is_an_outlier_beyond_that_many_radii(factor):
     distances = cdist(X, model.centers)
     beyond = distances.min(axis=1) > factor * model.cluster_radii[distances.argmin(axis=1)]
     assert_array_equal(model.labels, np.where(beyond, -1, distances.argmin(axis=1)))
-    assert_array_equal(model.score_samples(X) < -factor, beyond)
 
 
 @pytest.mark.parametrize("outliers", [False, True])
@@ -73,3 +73,68 @@ def test_a_refused_first_batch_leaves_no_outliers_behind(rng):
     assert (len(tree), tree.outlier_weight) == (0, 0)
     assert_same_tree(tree.insert(X), fresh)
     assert tree.outlier_weight == fresh.outlier_weight > 0
+
+
+def test_sorted_blobs_in_batches_lose_none(rng):
+    centers = rng.normal(0, 20, (20, 20))
+    X = np.repeat(centers, 5000, axis=0) + rng.normal(size=(100000, 20))
+    model = cluster(lambda: np.split(X, 40), 20, outliers=True)
+    assert model.tree.outlier_weight < 100
+    assert ari(np.arange(100000) // 5000, model.labels) > 0.999
+
+
+@pytest.mark.parametrize("n_features", [2, 5, 20])
+@pytest.mark.parametrize("order", ["auto", "given"])
+@pytest.mark.parametrize("place", [0, 5])
+def test_a_small_clean_blob_is_treated_like_the_large_ones(rng, n_features, order, place):
+    truth = np.repeat(np.arange(6), np.where(np.arange(6) == place, 2000, 40000))
+    X = rng.normal(0, 30, (6, n_features))[truth] + rng.normal(size=(len(truth), n_features))
+    labels = cluster(X, 6, outliers=True, order=order).labels
+    assert np.mean(labels[truth == place] == -1) < np.mean(labels == -1) + 0.015 < 0.05
+    assert ari(truth[labels >= 0], labels[labels >= 0]) == 1
+
+
+@pytest.mark.parametrize(("offset", "count"), [(0, 4), (20, 5), (-5, 5)])
+@pytest.mark.parametrize("n_zeros", [12000, 100000])
+def test_a_heap_of_equal_rows_makes_no_outliers_of_the_rest(offset, count, n_zeros):
+    X = blobs(8000)[0] + offset
+    labels = cluster(np.r_[X, np.zeros((n_zeros, 2))], count, outliers=True).labels
+    assert np.mean(labels[:8000] == -1) < np.mean(cluster(X, 4, outliers=True).labels == -1) + 0.015
+    assert labels[8000:].min() >= 0
+
+
+@pytest.mark.parametrize("share", [0.001, 0.01, 0.2])
+@pytest.mark.parametrize("way", ["memory", "canonical", "batches", "saved"])
+def test_a_share_of_the_rows_the_most_abnormal_is_left_out(tmp_path, share, way):
+    X, _ = noisy_blobs(20000)
+    rows = (lambda: np.split(X, 7)) if way == "batches" else X
+    model = cluster(rows, 20, outliers=share, order="canonical" if way == "canonical" else "auto")
+    if way == "saved":
+        model.save(tmp_path / "model")
+        model = type(model).load(tmp_path / "model")
+    worst = np.argsort(model.score_samples(X))[: round(share * len(X))]
+    assert_array_equal(np.flatnonzero(model.labels == -1), np.sort(worst))
+    assert_array_equal(model.labels, model.predict(X))
+    assert model.cluster_weights.sum() == len(X) - len(worst)
+
+
+def test_a_share_counts_weight_and_is_estimated_in_a_stream(rng):
+    X, weights = rng.normal(size=(30000, 3)), rng.integers(0, 5, 30000)
+    left_out = cluster(X, 4, sample_weight=weights, outliers=0.1).labels == -1
+    assert weights[left_out].sum() == pytest.approx(0.1 * weights.sum(), abs=4)
+    assert 0.07 < np.mean(cluster(CFTree(3).insert(X), 4, outliers=0.1).predict(X) == -1) < 0.13
+
+
+@pytest.mark.parametrize("n_features", [3, 12, 150])
+def test_a_tight_group_of_anomalies_ranks_last_for_any_count(rng, n_features):
+    X = np.r_[rng.normal(size=(5000, n_features)), rng.normal(6, 0.3, (150, n_features))]
+    few, many = (cluster(X, count).score_samples(X) for count in (3, 8))
+    assert_array_equal(few, many)
+    assert roc_auc_score(np.arange(5150) >= 5000, -few) > 0.99
+    assert roc_auc_score(np.arange(5150) >= 5000, -cluster(X, 300).score_samples(X)) > 0.99
+
+
+def test_a_score_is_a_harmonic_mean_of_squared_distances(rng):
+    X = rng.normal(size=(300, 4))
+    scores = cluster(X, 3, threshold=0.0).score_samples(X + 30)  # so far that softening is lost
+    assert_allclose(scores, -(np.mean(1 / cdist(X + 30, X, "sqeuclidean"), axis=1) ** -0.5), 1e-3)

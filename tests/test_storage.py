@@ -151,7 +151,7 @@ def test_a_foreign_file(path):
 
 
 def test_a_newer_file(path):
-    header = np.frombuffer(json.dumps({"format": 2, "kind": "Clustering"}).encode(), np.uint8)
+    header = np.frombuffer(json.dumps({"format": 3, "kind": "Clustering"}).encode(), np.uint8)
     rewrite(path, lambda arrays: arrays.update(birch_fast=header))
     with pytest.raises(ValueError, match="newer"):
         Clustering.load(path)

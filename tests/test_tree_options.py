@@ -173,6 +173,7 @@ def test_standard_scaling_uses_the_standard_deviations(rng):
         {"page_size": 4096, "branching_factor": 9},
         {"page_size": 4096, "leaf_capacity": 9},
         {"max_diameter": 1.0, "n_clusters": 2},
+        {"rms_diameter": 1.0, "n_clusters": 2},
         {"n_clusters": 20, "max_subclusters": 10},
         {"n_clusters": 5000, "memory_limit": "100KB"},
         {"linkage": "single", "n_clusters": Birch()},
@@ -188,7 +189,7 @@ def test_contradictions_name_both_options(pair):
 
 @pytest.mark.parametrize(
     "option",
-    [{"absorption": "diameter"}, {"distance": "intracluster"}, {"max_diameter": 1.0}],
+    [{"absorption": "diameter"}, {"distance": "intracluster"}, {"rms_diameter": 1.0}],
     ids=str,
 )
 def test_the_diameter_refuses_fractions_of_a_point(option):
@@ -229,7 +230,7 @@ def parameter_sets(draw):
         if given["threshold"] != "auto" and draw(st.booleans()):
             given["split_factor"] = 30.0
         if given.get("n_clusters", 3) is None and draw(st.booleans()):
-            given["max_diameter"] = 3.0
+            given[draw(st.sampled_from(["max_diameter", "rms_diameter"]))] = 3.0
     return given
 
 

@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
@@ -23,9 +24,10 @@ PARAMETER_HELP = {
     "normalize": "scale each row to unit length",
     "feature_scale": "divisors for the columns, like 1,1000",
     "linkage": "ward, single, complete or average",
-    "max_diameter": "cut by cluster diameter, instead of -k",
+    "max_diameter": "the farthest apart that two rows of a cluster may be, instead of -k",
+    "rms_diameter": "the root mean square distance within a cluster, instead of -k",
     "refine": "scans that give rows to the nearest centre",
-    "outliers": "label far rows -1",
+    "outliers": "label far rows -1, or this share of the rows",
     "outlier_factor": "how many cluster radii from its centre a row may lie",
     "n_jobs": "threads",
 }
@@ -45,7 +47,7 @@ def _value(text: str) -> Any:
             return convert(text)
         except ValueError:
             pass
-    return None if text.lower() == "none" else text.lower()
+    return {"none": None, "true": True}.get(text.lower(), text.lower())
 
 
 def _names(text: str) -> list[str]:
@@ -85,7 +87,9 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     add("--standardize", action="store_true", help="divide each column by its standard deviation")
     for name, text in PARAMETER_HELP.items():
         flag = f"--{name.replace('_', '-')}"
-        if getattr(Parameters, name) is False:
+        if name == "outliers":
+            add(flag, type=_value, nargs="?", const=True, default=argparse.SUPPRESS, help=text)
+        elif getattr(Parameters, name) is False:
             add(flag, action="store_true", default=argparse.SUPPRESS, help=text)
         else:
             add(flag, type=_value, default=argparse.SUPPRESS, metavar="X", help=text)
@@ -102,12 +106,16 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     demo = commands.add_parser("demo", help="cluster a million generated rows")
     for command in (cluster, predict, info, demo):
         command.add_argument("--json", action="store_true", help="print the report as JSON")
+    argv = list(sys.argv[1:] if argv is None else argv)
+    for at, word in enumerate(argv):  # what follows --outliers is its share only if it is a number
+        if word == "--outliers" and isinstance(_value("".join(argv[at + 1 : at + 2])), str):
+            argv[at] += "=true"
     return parser.parse_args(argv)
 
 
 def parameters_from(arguments: argparse.Namespace, **more: Any) -> Parameters:
     given = {name: value for name, value in vars(arguments).items() if name in PARAMETER_HELP}
-    if "n_clusters" not in arguments and "max_diameter" not in given:
+    if "n_clusters" not in arguments and not given.keys() & {"max_diameter", "rms_diameter"}:
         raise ValueError("say how many clusters: -k K, or -k auto")
     if arguments.standardize:
         if "feature_scale" in given:

@@ -3,6 +3,7 @@
 import sys
 import time
 from argparse import Namespace
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from ._arguments import parameters_from
 from ._dataset import Dataset
 from ._output import check_outputs, label_column, needs_cells, open_output
 from ._report import describe_model, print_report
+from ._watching import watching
 
 PLOTTED_VALUES = 2**20
 
@@ -30,12 +32,13 @@ def run_cluster(arguments: Namespace) -> None:
     parameters = parameters_from(arguments, progress=sys.stderr.isatty())
     check_outputs(arguments.inputs, [arguments.output, arguments.model, arguments.plot])
     figure = _new_figure(arguments.plot) if arguments.plot else None
-    dataset = _open_dataset(arguments)
-    with dataset.naming_bad_cells():
-        model = fit(dataset.rows_to_fit(), replace(parameters, compute_labels=False))
-    model.feature_names = dataset.names if dataset.files[0].has_names else None
     sample: list[Floats] | None = None if figure is None else []
-    report = _label(model, dataset, arguments.output, parameters, sample)
+    with watching(arguments.inputs) as require_unchanged:
+        dataset = _open_dataset(arguments)
+        with dataset.naming_bad_cells():
+            model = fit(dataset.rows_to_fit(), replace(parameters, compute_labels=False), True)
+        model.feature_names = dataset.names if dataset.files[0].has_names else None
+        report = _label(model, dataset, arguments.output, parameters, sample, require_unchanged)
     if arguments.model:
         model._parameters = replace(parameters, progress=False, n_jobs=None)
         model.save(arguments.model)
@@ -52,9 +55,10 @@ def run_predict(arguments: Namespace) -> None:
     start = time.perf_counter()
     check_outputs([arguments.model, *arguments.inputs], [arguments.output])
     model = Clustering.load(arguments.model)
-    dataset = _open_dataset(arguments, model.feature_names, model.n_features)
     settings = Parameters.checked(n_jobs=arguments.n_jobs, progress=sys.stderr.isatty())
-    report = _label(model, dataset, arguments.output, settings, None)
+    with watching(arguments.inputs) as require_unchanged:
+        dataset = _open_dataset(arguments, model.feature_names, model.n_features)
+        report = _label(model, dataset, arguments.output, settings, None, require_unchanged)
     print_report(report | {"seconds": time.perf_counter() - start}, arguments.json)
 
 
@@ -108,6 +112,7 @@ def _label(
     output: str | None,
     settings: Parameters,
     sample: list[Floats] | None,
+    require_unchanged: Callable[[], None],
 ) -> dict[str, Any]:
     """Label and write every row, and report what the clusters hold of these rows."""
     result, generator = model._result, np.random.default_rng(0)
@@ -129,6 +134,7 @@ def _label(
             if sample is not None and len(labels):
                 picked = np.flatnonzero(generator.random(len(labels)) < share)
                 sample.append(part.features.rows().to_array()[picked])
+        require_unchanged()
         if total is None:
             raise ValueError("there are no rows to label")
     found = Features(result.partition.centers, total.sums[:, 0].copy(), total.sums[:, 1])

@@ -3,11 +3,15 @@
 import csv
 import gzip
 import io
+import zlib
 from argparse import Namespace
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice, pairwise
 from pathlib import Path
+from typing import IO
 
 from ._columns import MISSING, Column, is_mostly_numbers, is_number_like, judge_text, unique_names
 
@@ -85,15 +89,21 @@ def find_layout(path: Path, options: Namespace) -> Layout:
     return Layout(separator, places[first] + has_header, first, has_header, columns)
 
 
-def _read_start(path: Path, encoding: str) -> str:
+@contextmanager
+def open_text(path: Path, encoding: str) -> Iterator[IO[str]]:
     opener = gzip.open if path.suffix.lower() == ".gz" else open
     try:
         with opener(path, "rt", encoding=encoding, newline="") as file:
-            text = file.read(SAMPLE_CHARACTERS)
+            yield file
     except UnicodeError as error:
         raise wrong_encoding(path, encoding) from error
-    except (gzip.BadGzipFile, EOFError) as error:
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} is not a whole gzip file: {error}") from error
+
+
+def _read_start(path: Path, encoding: str) -> str:
+    with open_text(path, encoding) as file:
+        text = file.read(SAMPLE_CHARACTERS)
     if "\0" in text:
         raise wrong_encoding(path, encoding)
     if len(text) == SAMPLE_CHARACTERS:

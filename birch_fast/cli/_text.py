@@ -1,22 +1,18 @@
 """CSV and its kin, read by Arrow as text so that no cell is changed on its way to the output."""
 
-import csv
 from argparse import Namespace
-from collections import deque
 from collections.abc import Generator, Iterator
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
 from .._input import Floats, Table
+from ._blocks import UnclosedQuote, read_blocks
 from ._columns import is_number_like
-from ._files import Batch, InputFile, reading, to_numbers
-from ._layout import SAMPLE_CHARACTERS, find_layout, wrong_encoding
+from ._files import Batch, InputFile, to_numbers
+from ._layout import find_layout, open_text
 
 OVERLONG = "has more cells than the table has columns"
 
@@ -67,83 +63,20 @@ class TextFile(InputFile):
 
     def _blocks(self) -> Iterator[tuple[Any, int, dict[int, str]]]:
         """Tables of text, each with the number of its first row and its faulty rows."""
-        names = [str(at) for at in range(len(self.columns))]
-        uneven: deque[Any] = deque()  # rows of another width, which Arrow leaves out
-        next_row = self._layout.n_skipped + 1
-        compression = "gzip" if self.path.suffix.lower() == ".gz" else None
-        with (
-            reading(self.path),
-            pa.input_stream(pa.OSFile(str(self.path.absolute())), compression) as file,
-        ):
+        layout = self._layout
+        with open_text(self.path, self._options.encoding) as file:
             try:
-                reader = arrow_csv.open_csv(
-                    file,
-                    arrow_csv.ReadOptions(
-                        use_threads=False,  # or it cannot number the rows
-                        block_size=SAMPLE_CHARACTERS,
-                        skip_rows_after_names=self._layout.n_skipped,
-                        column_names=names,
-                        encoding=self._options.encoding,
-                    ),
-                    arrow_csv.ParseOptions(
-                        delimiter=self._layout.separator,
-                        newlines_in_values=True,
-                        ignore_empty_lines=False,
-                        invalid_row_handler=lambda row: uneven.append(row) or "skip",  # type: ignore[func-returns-value]
-                    ),
-                    arrow_csv.ConvertOptions(
-                        column_types=dict.fromkeys(names, pa.binary()),
-                        # In a lone column, only its quotes tell a missing value from a blank row.
-                        null_values=[""],
-                        strings_can_be_null=len(names) == 1,
-                        quoted_strings_can_be_null=False,
-                    ),
-                )
-                for block in chain(reader, [pa.RecordBatch.from_pylist([], reader.schema)]):
-                    table, faults = self._with_uneven_rows(self._as_text(block), next_row, uneven)
-                    yield table, next_row, faults
-                    next_row += len(table)
-            except UnicodeError as error:
-                raise wrong_encoding(self.path, self._options.encoding) from error
-            except pa.ArrowInvalid as error:
-                if "straddl" not in str(error):
-                    raise
-                raise ValueError(
-                    f"{self.path} has a quote that is never closed, or a row of more than "
-                    f"{SAMPLE_CHARACTERS} bytes, after row {next_row - 1}"
-                ) from error
+                for block in read_blocks(
+                    file, layout.separator, layout.n_skipped, len(self.columns)
+                ):
+                    yield block.table, block.first_row, dict.fromkeys(block.overlong, OVERLONG)
+            except UnclosedQuote as error:
+                raise self._unclosed_quote(error.args[0]) from None
 
-    def _as_text(self, block: Any) -> Any:
-        try:
-            return pa.table(
-                [cells.cast(pa.string()) for cells in block.columns], block.column_names
-            )
-        except pa.ArrowInvalid as error:
-            raise wrong_encoding(self.path, self._options.encoding) from error
-
-    def _with_uneven_rows(
-        self, table: Any, first_row: int, uneven: deque[Any]
-    ) -> tuple[Any, dict[int, str]]:
-        """Put such rows back in their places: short ones padded, long ones with the rest joined."""
-        width, separator = table.num_columns, self._layout.separator
-        places: list[int] = []
-        rows: list[list[str]] = []
-        faults = {}
-        while uneven and uneven[0].number <= first_row + len(table) + len(rows):
-            row = uneven.popleft()
-            cells = next(csv.reader([row.text], delimiter=separator, skipinitialspace=True), [])
-            places.append(row.number - first_row)
-            if any(map(str.strip, cells[width:])):
-                faults[places[-1]] = OVERLONG
-                cells[width - 1] = separator.join(cells[width - 1 :])
-            rows.append((cells + [""] * width)[:width])
-        if not rows:
-            return table, faults
-        added = pa.table([list(cells) for cells in zip(*rows, strict=True)], table.column_names)
-        is_added = np.zeros(len(table) + len(rows), bool)
-        is_added[places] = True
-        order = np.argsort(np.argsort(is_added, kind="stable"))
-        return pa.concat_tables([table, added]).take(order), faults
+    def _unclosed_quote(self, row: int) -> ValueError:
+        return ValueError(
+            f"{self.path}, row {row} has a quote that is not closed, and takes in the rows below"
+        )
 
     def _batch(
         self, table: Any, first_row: int, faults: dict[int, str], chosen: list[int]
@@ -178,7 +111,4 @@ class TextFile(InputFile):
         for row in np.flatnonzero(np.asarray(pc.match_substring(column, "\n"))):
             cells = column[row].as_py().split("\n")[1].split(self._layout.separator)
             if len(cells) == len(self.columns) and all(is_number_like(cells[at]) for at in numeric):
-                raise ValueError(
-                    f"{self.path}, row {first_row + row} has a quote that is not closed, and takes "
-                    "in the rows below"
-                )
+                raise self._unclosed_quote(first_row + row)

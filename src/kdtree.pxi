@@ -1,0 +1,155 @@
+# A k-d tree over centres of a few features (Bentley, 1975), searched in float64.
+#
+# Nodes are numbered as in a heap, from 1. Each halves its centres across its widest feature.
+
+cdef enum:
+    KD_LEAF = 16       # centres in a leaf, at most: whole vectors at every SIMD level
+    KD_TASK_LEVEL = 7  # each subtree from this level down is built by one task
+
+cdef double KD_MARGIN = 1 + 1e-12  # covers sums of the same squares that round differently
+
+cdef struct KdTree:
+    const double* centers
+    intp n_centers
+    intp n_features
+    intp depth        # of the leaves
+    double* boxes     # for each node, its lowest and then its highest values
+    double* columns   # for each leaf, its centres feature by feature, padded with infinity
+    Keyed* members    # the centres' indices, leaf by leaf
+    intp level        # that is being built
+
+
+cdef inline intp kd_start(const KdTree* tree, intp node, intp level) noexcept nogil:
+    """Where a node's members begin."""
+    return (node - (<intp>1 << level)) * tree.n_centers >> level
+
+
+cdef void build_kd_node(KdTree* tree, intp node, intp level) noexcept nogil:
+    cdef intp i, feature, axis = 0, d = tree.n_features, start = kd_start(tree, node, level)
+    cdef intp n = kd_start(tree, node + 1, level) - start
+    cdef Keyed* members = tree.members + start
+    cdef double* low = tree.boxes + node * 2 * d
+    cdef double* high = low + d
+    cdef double* columns
+    cdef double value, least, most
+    for feature in range(d):
+        least, most = INFINITY, -INFINITY
+        for i in range(n):
+            value = tree.centers[members[i].index * d + feature]
+            least, most = min(least, value), max(most, value)
+        low[feature], high[feature] = least, most
+        if most - least > high[axis] - low[axis]:
+            axis = feature
+    if level == tree.depth:
+        columns = tree.columns + (node - (<intp>1 << level)) * d * KD_LEAF
+        for feature in range(d):
+            for i in range(KD_LEAF):
+                value = tree.centers[members[i].index * d + feature] if i < n else INFINITY
+                columns[feature * KD_LEAF + i] = value
+        return
+    for i in range(n):
+        members[i].key = tree.centers[members[i].index * d + axis]
+    select_nth(members, n, kd_start(tree, 2 * node + 1, level + 1) - start)
+    if level >= KD_TASK_LEVEL:
+        build_kd_node(tree, 2 * node, level + 1)
+        build_kd_node(tree, 2 * node + 1, level + 1)
+
+
+cdef void build_kd_task(void* job, intp task, intp _worker) noexcept nogil:
+    cdef KdTree* tree = <KdTree*>job
+    build_kd_node(tree, (<intp>1 << tree.level) + task, tree.level)
+
+
+cdef KdTree* build_kd_tree(
+    Pool* pool, const double* centers, intp n, intp d, Crew* crew
+) except NULL nogil:
+    cdef KdTree* tree = <KdTree*>take(pool, 1, sizeof(KdTree))
+    cdef intp i, depth = 0
+    while n > <intp>KD_LEAF << depth:
+        depth += 1
+    tree[0] = KdTree(
+        centers, n, d, depth, take_doubles(pool, 4 * d << depth),
+        take_doubles(pool, KD_LEAF * d << depth), <Keyed*>take(pool, n, sizeof(Keyed)), 0,
+    )
+    for i in range(n):
+        tree.members[i].index = i
+    for i in range(min(depth, <intp>KD_TASK_LEVEL) + 1):
+        tree.level = i
+        run_tasks(crew, build_kd_task, tree, <intp>1 << i, 200.0 * n)
+    return tree
+
+
+cdef inline double distance_to_box(const double* box, const double* row, intp d) noexcept nogil:
+    """Squared."""
+    cdef double outside, total = 0
+    cdef intp feature
+    for feature in range(d):
+        outside = row[feature] - min(max(row[feature], box[feature]), box[d + feature])
+        total += outside * outside
+    return total
+
+
+cdef inline void search_kd_leaf(
+    const KdTree* tree, intp node, const double* row, Keyed* nearest, intp n_wanted, intp d
+) noexcept nogil:
+    cdef const double* columns = tree.columns + (node - (<intp>1 << tree.depth)) * d * KD_LEAF
+    cdef const Keyed* members = tree.members + kd_start(tree, node, tree.depth)
+    cdef vdouble totals[KD_LEAF]
+    cdef vdouble value, least = splat_d(min(nearest[n_wanted - 1].key, 1e300))
+    cdef intp v, feature, index
+    cdef uint64_t bits = 0
+    for v in range(KD_LEAF // DOUBLE_LANES):
+        totals[v] = splat_d(0)
+        for feature in range(d):
+            value = splat_d(row[feature])
+            add_term(
+                SQUARED_DIFFERENCE, &totals[v], columns + feature * KD_LEAF + v * DOUBLE_LANES,
+                <double*>&value,
+            )
+        if n_wanted == 1:
+            least = min_d(totals[v], least)
+    least = splat_d(least_d(least) * KD_MARGIN)
+    for v in range(KD_LEAF // DOUBLE_LANES):
+        bits |= <uint64_t>at_most_d(totals[v], least) << (v * DOUBLE_LANES)
+    while bits:
+        index = members[lowest_bit(bits)].index
+        bits &= bits - 1
+        keep_least(nearest, n_wanted, Keyed(gap(row, tree.centers + index * d, d), index))
+
+
+cdef inline void search_kd_tree(
+    const KdTree* tree, const double* row, Keyed* nearest, intp n_wanted, intp d
+) noexcept nogil:
+    """Write the nearest centres in order, each keyed by its squared distance."""
+    cdef Keyed pending[64]
+    cdef intp i, node, n_pending = 1, first_leaf = <intp>1 << tree.depth
+    cdef double left, right, limit = 1e300
+    for i in range(n_wanted):
+        nearest[i] = Keyed(INFINITY, 0)
+    pending[0] = Keyed(distance_to_box(tree.boxes + 2 * d, row, d), 1)
+    while n_pending:
+        n_pending -= 1
+        node, left = pending[n_pending].index, pending[n_pending].key
+        while left <= limit and node < first_leaf:
+            left = distance_to_box(tree.boxes + node * 4 * d, row, d)
+            right = distance_to_box(tree.boxes + node * 4 * d + 2 * d, row, d)
+            node = 2 * node + (right < left)
+            pending[n_pending] = Keyed(max(left, right), node ^ 1)
+            n_pending += 1
+            left = min(left, right)
+        if left <= limit:
+            search_kd_leaf(tree, node, row, nearest, n_wanted, d)
+            limit = min(nearest[n_wanted - 1].key * KD_MARGIN, limit)
+
+
+cdef void match_in_kd_tree(const KdTree* tree, Row* rows, intp n, double* gaps) noexcept nogil:
+    cdef Keyed nearest
+    cdef intp i, d = tree.n_features
+    for i in range(n):
+        if d == 2:  # a constant width unrolls the loops
+            search_kd_tree(tree, rows[i].values, &nearest, 1, 2)
+        elif d == 3:
+            search_kd_tree(tree, rows[i].values, &nearest, 1, 3)
+        else:
+            search_kd_tree(tree, rows[i].values, &nearest, 1, d)
+        rows[i].slot, gaps[i] = nearest.index, nearest.key
