@@ -30,6 +30,7 @@ def automatic_budget(parameters: Parameters, n_features: int) -> int:
 class Budget(NamedTuple):
     most: int  # subclusters that the tree may hold, or 0 for any number
     fewest: int = 0  # that a rebuild must leave
+    yields: bool = False  # to max_diameter, where the subclusters are what the user is after
 
 
 def entry_budget(parameters: Parameters, n_features: int) -> Budget:
@@ -84,6 +85,7 @@ def plant_tree(parameters: Parameters, n_features: int, limits: Budget) -> core.
         outlier_capacity = max((budget or core.DEFAULT_BUDGET) // 4, 1)
         room = (parameters.memory_limit or AUTOMATIC_BYTES) // 5
         outlier_capacity = max(min(outlier_capacity, room // (16 * (n_features + 4))), 1)
+    cap = parameters.diameter if limits.yields else parameters.rms_diameter
     tree = core.CoreTree(
         n_features=n_features,
         branching_factor=branching_factor,
@@ -96,7 +98,7 @@ def plant_tree(parameters: Parameters, n_features: int, limits: Budget) -> core.
         max_entries=budget,
         budget_may_grow=parameters.max_subclusters == "auto" and budget > 0,
         memory_limit=parameters.memory_limit or 0,
-        max_diameter=(parameters.diameter or math.inf) ** 2,
+        max_diameter=(cap or math.inf) ** 2,
         split_factor=parameters.split_factor or math.inf,
         merge_refinement=parameters.merge_refinement,
         outlier_capacity=outlier_capacity,

@@ -56,6 +56,14 @@ class Cover(NamedTuple):
         extents = np.minimum(2 * features.radii, self.max_radius)
         return self._with_balls(features.centers, extents, features, team)
 
+    def require_within(self, max_subclusters: int | str | None, memory_limit: int | None) -> None:
+        too_many = isinstance(max_subclusters, int) and len(self.radii) > max_subclusters
+        if too_many or sum(array.nbytes for array in self.arrays) > (memory_limit or np.inf):
+            raise ValueError(
+                "max_diameter cannot be honoured within the budget set by max_subclusters or "
+                "memory_limit: raise one or the other"
+            )
+
     def restored(self, arrays: list[Floats]) -> "Cover":
         """With saved arrays, which are not trusted."""
         for saved, own in zip(arrays, self.arrays, strict=True):

@@ -115,7 +115,7 @@ class Parameters:
 
     @property
     def diameter(self) -> float | None:
-        """Either of the two. It caps the paper's diameter of the subclusters."""
+        """Either of the two."""
         return self.max_diameter or self.rms_diameter
 
     @property

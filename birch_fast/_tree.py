@@ -61,7 +61,10 @@ class CFTree:
         n_jobs: int | None = None,
     ) -> None:
         given = {name: value for name, value in locals().items() if name in TREE_PARAMETERS}
-        self._plant(n_features, Parameters.checked(n_clusters=None, n_jobs=n_jobs, **given))
+        parameters = Parameters.checked(n_clusters=None, n_jobs=n_jobs, **given)
+        whole_number("n_features", n_features, 1, int(core.MAX_FEATURES))
+        budget = entry_budget(parameters, n_features)._replace(yields=max_diameter is not None)
+        self._plant(n_features, parameters, budget)
 
     @classmethod
     def _for(
@@ -82,7 +85,7 @@ class CFTree:
         if parameters.max_diameter is not None:
             self._cover = Cover.empty(parameters.max_diameter, n_features)
         # Where an explicit budget meets a diameter, an insertion can fail halfway.
-        self._may_refuse = parameters.diameter is not None and (
+        self._may_refuse = bool(parameters.rms_diameter or self._budget.yields) and (
             isinstance(parameters.max_subclusters, int) or parameters.memory_limit is not None
         )
         self._rehearsal = threading.RLock()
@@ -325,6 +328,10 @@ class CFTree:
             return
         with self._rehearsal:  # so that no other change comes between the steps
             cover, version = self._cover and extend(self._cover), self._core.version
+            if cover is not None:
+                cover.require_within(
+                    self._parameters.max_subclusters, self._parameters.memory_limit
+                )
             if rehearse:
                 change(self.copy()._core)
             try:
@@ -349,9 +356,10 @@ class CFTree:
     def _from_state(cls, state: State) -> "CFTree":
         header = state.header["tree"]
         parameters = Parameters.checked(n_clusters=None, **migrated(header["parameters"]))
-        budget = Budget(
-            *(whole_number("budget", n, 0, int(core.MAX_SUBCLUSTERS)) for n in header["budget"])
+        most, fewest = (
+            whole_number("budget", n, 0, int(core.MAX_SUBCLUSTERS)) for n in header["budget"][:2]
         )
+        budget = Budget(most, fewest, any(header["budget"][2:]))
         tree = cls._for(header["n_features"], parameters, budget)
         tree._core.restore(
             {

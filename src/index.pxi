@@ -129,6 +129,8 @@ cdef inline Effort effort_repaid(intp n_centers, intp d, int64_t n_rows) noexcep
         return GRIDDED
     if n_centers < FEWEST_TO_GROUP:
         return PRUNED if n_rows >= 64 * n_centers else PLAIN
+    if d <= KD_FEATURES and n_centers >= FEWEST_IN_KD_TREE:
+        return PRUNED if n_rows >= 300 else PLAIN
     return PRUNED if n_rows >= 24 * sqrt(n_centers) else PLAIN
 
 
@@ -141,7 +143,7 @@ cdef int build_index(
     cdef double* pivots
     index.n_features, index.n_groups, index.widest, index.clear = d, 0, n, NULL
     index.centers, index.grid, index.kd_tree = centers, NULL, NULL
-    if prune and d <= CELL_FEATURES and n >= FEWEST_IN_KD_TREE:
+    if prune and d <= KD_FEATURES and n >= FEWEST_IN_KD_TREE:
         index.kd_tree = build_kd_tree(pool, centers, n, d, crew)
         index.widest, index.all.sparse = 1, False
     elif prune and n >= FEWEST_TO_GROUP and panel_work(n, d) > 5 * VISIT_WORK:

@@ -7,7 +7,7 @@
 
 cdef enum:
     FEWEST_TO_GROUP = 256
-    FEWEST_IN_KD_TREE = 1500  # of up to four features
+    FEWEST_IN_KD_TREE = 700  # of up to four features
     MAX_GROUPS = 1024
     MOST_TO_SCREEN = 8192  # of centres that are also grouped
     VISIT_WORK = 1200      # what a row's visit to a group costs besides its centres
@@ -259,6 +259,8 @@ cdef struct Matching:
 
 cdef inline intp search_chunk_rows(const Index* index) noexcept nogil:
     """Rows to search at a time, so that each group is met by several."""
+    if index.kd_tree != NULL:
+        return 1024
     if index.n_groups == 0:
         return TILE_ROWS * clamp(2048 // index.n_features, 1, 8)
     return clamp(min(48 * index.n_groups, 2 ** 20 // index.n_features), 128, 4096)

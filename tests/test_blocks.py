@@ -134,6 +134,6 @@ def test_a_search_lets_no_bad_value_through(arrange, n_features, scale, value, w
 def test_blocks_may_grow_with_a_budget_that_a_diameter_raises(rng):
     points = rng.normal(size=(2500, 520)).astype(np.float32)
     picks = np.r_[rng.integers(300, size=5000), rng.integers(2500, size=20000)]
-    model = cluster(points[picks], None, max_diameter=1.0, order="given")
+    model = cluster(points[picks], None, rms_diameter=1.0, order="given")
     model.tree.check()
     assert (model.tree.weights.sum(), model.n_clusters) == (len(picks), len(set(picks)))
