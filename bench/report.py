@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from workloads import CORES, settings
 
-from birch_fast._simd import level
+from birch_fast._runtime import level
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 PACKAGES = ["birch-fast", "numpy", "scikit-learn", "scipy", "betula-cluster", "betulars",

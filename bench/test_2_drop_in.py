@@ -12,8 +12,8 @@ from sklearn.metrics import adjusted_rand_score
 from workloads import blobs, name_of
 
 from birch_fast import Birch, CFTree, compat
-from birch_fast._linkage import link
-from birch_fast._threads import start_team
+from birch_fast._global.dendrogram import link
+from birch_fast._runtime import thread_pool
 
 # Shape, threshold, and the targets for fit and predict
 CASES = [
@@ -52,14 +52,14 @@ def test_fit_predict_and_transform(race, compare, shape, threshold, fit, predict
     ids=name_of,
 )  # fmt: skip
 def test_ward(race, compare, shape):
-    leaves = CFTree(shape[1], 0.0).insert(blobs(*shape)[0])._contents.features
+    leaves = CFTree(shape[1], 0.0).insert(blobs(*shape)[0])._summary.snapshot().subclusters
     links = [fastcluster.linkage_vector]
     if shape[0] <= 5000:  # beyond that, their distance matrices take gigabytes and longer
         links += [fastcluster.linkage, hierarchy.linkage]
 
     def ward():
-        with start_team(None) as team:
-            return link(leaves, "ward", team)
+        with thread_pool(None) as pool:
+            return link(leaves, "ward", pool)
 
     own, *peers = race(ward, *(lambda f=f: f(leaves.centers.copy(), "ward") for f in links))
     np.testing.assert_allclose(own.result[:, 2], peers[0].result[:, 2], rtol=1e-6)

@@ -16,8 +16,9 @@ from report import Target, duration
 from workloads import blobs
 
 from birch_fast import CFTree, cluster
-from birch_fast._input import read_table
-from birch_fast._simd import core
+from birch_fast._clustering import model_of
+from birch_fast._input import rows_of
+from birch_fast._runtime import core
 
 # What the command cannot avoid: two scans by its reader, and writing the output durably.
 TABLE_BASELINE = """
@@ -114,10 +115,10 @@ def test_what_a_dask_partition_costs(race, record, shape):
     X, _ = blobs(*shape)
     (building,) = race(lambda: CFTree(shape[1], max_subclusters=1000, n_jobs=1).insert(X))
     tree = building.result
-    labeller = cluster(tree, shape[2])._result.labeller
+    labeller = model_of(cluster(tree, shape[2])).partition().labeller
     merging, scanning = race(
         lambda: tree.copy().merge(tree),
-        lambda: labeller.scan(tree._rows(read_table(X)), core.Team(1), core.Detail.OFFSETS),
+        lambda: labeller.scan(core.Detail.OFFSETS, None, rows_of(X), core.ThreadPool(1)),
     )
     columns = {
         "Partition": f"{shape[0]:,} × {shape[1]}, {X.nbytes / 1e6:.0f} MB",

@@ -7,7 +7,7 @@ import betula_cluster
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
-from birch_fast._threads import count_threads
+from birch_fast._runtime import count_threads
 
 CORES = count_threads(None)
 SHAPES = [(2_000_000, 2, 100), (1_000_000, 16, 100), (500_000, 128, 100), (100_000, 768, 50)]

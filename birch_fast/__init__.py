@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 
 from ._cluster import cluster
 from ._clustering import Clustering
-from ._config import __version__, show_config
 from ._feature import ClusteringFeature
+from ._runtime.config import __version__, show_config
 from ._tree import CFTree
 
 if TYPE_CHECKING:

@@ -1,35 +1,55 @@
 """The scikit-learn estimator: a thin adapter over `cluster`."""
 
-from dataclasses import fields, replace
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from sklearn.utils.validation import check_is_fitted
 
-from ._cluster import Batches, MakeBatches, Whole, fit, start_stream
-from ._clustering import Clustering
-from ._input import Floats, Indices, Matrix, read_table
-from ._parameters import Parameters, migrated
+from ._clustering import Clustering, model_of
+from ._input import Batches, Floats, Indices, InMemory, MakeBatches, Matrix, read_table
+from ._model import Model, fit, start_stream
+from ._parameters import NAMES, Parameters, migrated
+from ._runtime import Progress
 from ._sklearn import BirchBase
 from ._storage import FilePath
-from ._threads import Progress
+from ._tree import CFTree
 
-PARAMETER_NAMES = tuple(field.name for field in fields(Parameters))
+T = TypeVar("T")
 
 
-def _fitted(name: str) -> Any:
-    """A fitted attribute. It is read when asked for, since a stream's global step is lazy."""
+class Fitted(Generic[T]):
+    """An attribute of the fitted `Clustering`. It is read late, since a stream's may be pending."""
 
-    def read(self: "Birch") -> Any:
-        value = getattr(self._fitted_model, name)
+    def __init__(self, name: str) -> None:
+        self._name, self.__doc__ = name, getattr(Clustering, name).__doc__
+
+    @overload
+    def __get__(self, estimator: None, owner: type) -> Self: ...
+    @overload
+    def __get__(self, estimator: "Birch", owner: type) -> T: ...
+    def __get__(self, estimator: "Birch | None", owner: type) -> Any:
+        if estimator is None:
+            return self
+        value = getattr(clustering_of(estimator), self._name)
         if value is None:
             raise AttributeError(
-                f"this model has no {name}_: see the API reference for when it does"
+                f"this model has no {self._name}_: see the API reference for when it does"
             )
         return value
 
-    return property(read, doc=getattr(getattr(Clustering, name, None), "__doc__", None))
+    def __set__(self, estimator: "Birch", value: object) -> None:
+        raise AttributeError(f"{self._name}_ cannot be set")
+
+
+def documented_as(original: Callable[..., Any]) -> Callable[[T], T]:
+    def document(method: T) -> T:
+        method.__doc__ = original.__doc__
+        return method
+
+    return document
 
 
 class Birch(BirchBase):
@@ -38,7 +58,7 @@ class Birch(BirchBase):
     Parameters
     ----------
     n_clusters : int, "auto", None or an object with fit_predict, default=3
-        None keeps the subclusters as the clusters, or cuts by `max_diameter`.
+        None keeps the subclusters as the clusters, or cuts by a diameter.
     threshold : float or "auto", default="auto"
         "auto" grows from 0 under the budget. A number, in the data's units, builds the textbook
         tree row by row, and rises only if a budget is passed.
@@ -67,11 +87,13 @@ class Birch(BirchBase):
         Divisors for the features.
     linkage : {"ward", "single", "complete", "average"}, default="ward"
     max_diameter : float, default=None
-        With `n_clusters=None`, merge while a cluster's diameter stays within this.
+        With `n_clusters=None`: no two rows with one label are farther apart than this.
+    rms_diameter : float, default=None
+        With `n_clusters=None`: the limit on the root mean square distance within a cluster.
     refine : int or "auto", default="auto"
         Scans that give rows to the nearest cluster centre. 0 labels by nearest subcluster.
-    outliers : bool, default=False
-        Set sparse subclusters aside, and label far rows -1.
+    outliers : bool or float, default=False
+        True labels far rows -1. A share such as 0.01 labels that share, the most abnormal.
     outlier_factor : float, default=2.0
         How many cluster radii from its centre a row may lie.
     compute_labels : bool, default=True
@@ -79,6 +101,18 @@ class Birch(BirchBase):
         Threads. None is every core allowed. The result does not depend on it.
     progress : bool or callable, default=False
         True shows tqdm bars. A callable is given (phase, rows done, total rows or None).
+
+    See Also
+    --------
+    cluster : The same work as a function, without importing scikit-learn.
+    birch_fast.compat.Birch : A drop-in for scikit-learn's own `Birch`.
+
+    Examples
+    --------
+    >>> from birch_fast import Birch
+    >>> model = Birch(2).fit([[0, 0], [0, 2], [9, 9]])
+    >>> model.cluster_centers_[model.predict([[1, 1]])]
+    array([[0., 1.]])
     """
 
     def __init__(
@@ -109,123 +143,164 @@ class Birch(BirchBase):
         progress: Progress = False,
     ) -> None:
         given = locals()
-        self.__dict__.update({name: given[name] for name in PARAMETER_NAMES})
+        self.__dict__.update({name: given[name] for name in NAMES})
 
-    labels_ = _fitted("labels")
-    n_clusters_ = _fitted("n_clusters")
-    cluster_centers_ = _fitted("centers")
-    cluster_weights_ = _fitted("cluster_weights")
-    cluster_radii_ = _fitted("cluster_radii")
-    inertia_ = _fitted("inertia")
-    subcluster_centers_ = _fitted("subcluster_centers")
-    subcluster_weights_ = _fitted("subcluster_weights")
-    subcluster_radii_ = _fitted("subcluster_radii")
-    subcluster_labels_ = _fitted("subcluster_labels")
-    linkage_matrix_ = _fitted("linkage_matrix")
-    linkage_leaves_ = _fitted("linkage_leaves")
-    threshold_ = _fitted("threshold")
-    absorption_ = _fitted("absorption")
-    tree_ = _fitted("tree")
+    labels_ = Fitted[Indices]("labels")
+    n_clusters_ = Fitted[int]("n_clusters")
+    cluster_centers_ = Fitted[Floats]("centers")
+    cluster_weights_ = Fitted[Floats]("cluster_weights")
+    cluster_radii_ = Fitted[Floats]("cluster_radii")
+    inertia_ = Fitted[float]("inertia")
+    subcluster_centers_ = Fitted[Floats]("subcluster_centers")
+    subcluster_weights_ = Fitted[Floats]("subcluster_weights")
+    subcluster_radii_ = Fitted[Floats]("subcluster_radii")
+    subcluster_labels_ = Fitted[Indices]("subcluster_labels")
+    linkage_matrix_ = Fitted[Floats]("linkage_matrix")
+    linkage_leaves_ = Fitted[Indices]("linkage_leaves")
+    threshold_ = Fitted[float]("threshold")
+    absorption_ = Fitted[str]("absorption")
+    tree_ = Fitted[CFTree]("tree")
 
     def fit(self, X: Matrix, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
-        """Cluster the rows of X. If that fails, an earlier fit stays as it was."""
+        """Cluster rows. If that fails, an earlier fit stays as it was.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+        y : ignored
+        sample_weight : array-like of shape (n_rows,), optional
+            Weights act as counts.
+
+        Returns
+        -------
+        self
+        """
         return self._fit(X, sample_weight, self._parameters())
 
     def fit_predict(
         self, X: Matrix, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Indices:
-        """Cluster the rows and return their labels, whatever `compute_labels` says."""
+        """Cluster rows and return their labels, whatever `compute_labels` says.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,)
+        """
         return self._fit(X, sample_weight, replace(self._parameters(), compute_labels=True)).labels_
 
     def fit_batches(self, make_batches: MakeBatches) -> Self:
-        """Cluster rows that do not fit in memory. Each call must give a fresh iterator."""
+        """Cluster rows that do not fit in memory.
+
+        Parameters
+        ----------
+        make_batches : callable
+            Each call returns a fresh iterator over the same batches of rows.
+
+        Returns
+        -------
+        self
+        """
         return self._adopt(fit(Batches(make_batches), self._parameters()))
 
     def partial_fit(
         self, X: Matrix = None, y: object = None, sample_weight: ArrayLike | None = None
     ) -> Self:
-        """Insert one batch. The global step waits until a result is needed, or X is None."""
+        """Insert one batch. The clusters follow, and keep their ids.
+
+        Parameters
+        ----------
+        X, y, sample_weight
+            As for `fit`. Without `X`, the global step runs now.
+
+        Returns
+        -------
+        self
+        """
         parameters = self._parameters()
         if X is None:
-            self._fitted_model._redo(parameters)
+            model_of(self._clustering).run_global_step(parameters)
         elif self.__sklearn_is_fitted__():
-            self._model._update(self._read_like_fitted(X, sample_weight), parameters)
+            model_of(self._model).update(self._read_like_fitted(X, sample_weight), parameters)
         else:
             table, features = read_table(X, sample_weight), self._features_of(X)
             self._adopt(start_stream(table, parameters), features)
         return self
 
+    @documented_as(Clustering.predict)
     def predict(self, X: Matrix) -> Indices:
-        """Each row's cluster, or -1 for an outlier."""
-        return self._fitted_model.predict(self._read_like_fitted(X))
+        return self._clustering.predict(self._read_like_fitted(X))
 
+    @documented_as(Clustering.transform)
     def transform(self, X: Matrix) -> NDArray[np.floating]:
-        """The distance from each row to each subcluster."""
-        return self._fitted_model.transform(self._read_like_fitted(X))
+        return self._clustering.transform(self._read_like_fitted(X))
 
+    @documented_as(Clustering.score)
     def score(self, X: Matrix, y: object = None, sample_weight: ArrayLike | None = None) -> float:
-        """Minus the sum of squared distances from the rows to their centres."""
-        return self._fitted_model.score(self._read_like_fitted(X, sample_weight))
+        return self._clustering.score(self._read_like_fitted(X, sample_weight))
 
+    @documented_as(Clustering.score_samples)
     def score_samples(self, X: Matrix) -> Floats:
-        """How ordinary each row is among the fitted rows. Lower is more abnormal."""
-        return self._fitted_model.score_samples(self._read_like_fitted(X))
+        return self._clustering.score_samples(self._read_like_fitted(X))
 
+    @documented_as(Clustering.recluster)
     def recluster(
-        self,
-        n_clusters: Any = None,
-        max_diameter: float | None = None,
+        self, n_clusters: Any = None, max_diameter: float | None = None,
         rms_diameter: float | None = None,
-    ) -> Self:
-        """Cut the same subclusters anew, without the rows. Sets these parameters; drops labels_."""
-        cut = n_clusters, max_diameter, rms_diameter
-        self._fitted_model._recluster(self.get_params(deep=False), *cut)
-        self.n_clusters, self.max_diameter, self.rms_diameter = cut
-        return self
+    ) -> Self:  # fmt: skip
+        cut = {"n_clusters": n_clusters, "max_diameter": max_diameter, "rms_diameter": rms_diameter}
+        model_of(self._clustering).recluster(self.get_params(deep=False) | cut)
+        return self.set_params(**cut)
 
+    @documented_as(Clustering.save)
     def save(self, path: FilePath) -> None:
-        """Write the model atomically, as plain arrays."""
-        self._fitted_model.save(path)
+        self._clustering.save(path)
 
     @classmethod
+    @documented_as(Clustering.load)
     def load(cls, path: FilePath) -> Self:
-        """Read a model that any interface has saved."""
-        model = Clustering.load(path)
-        return cls(**model._parameters.as_dict())._adopt(model)
-
-    @property
-    def _fitted_model(self) -> Clustering:
-        if "_model" not in self.__dict__:
-            check_is_fitted(self)
-        model = self._model
-        if model._parameters.n_jobs != self.n_jobs:  # the one parameter that acts without a fit
-            n_jobs = Parameters.checked(n_jobs=self.n_jobs).n_jobs
-            model._parameters = replace(model._parameters, n_jobs=n_jobs)
-            model.tree._parameters = replace(model.tree._parameters, n_jobs=n_jobs)
-        return model
+        model = model_of(Clustering.load(path))
+        return cls(**model.parameters.as_dict())._adopt(model)
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(migrated(state))
+        super().__setstate__(Parameters().as_dict() | migrated(state))
+
+    @property
+    def _clustering(self) -> Clustering:
+        if "_model" not in self.__dict__:
+            check_is_fitted(self)
+        model = model_of(self._model)
+        if model.parameters.n_jobs != self.n_jobs:  # the one parameter that acts without a fit
+            model.use_threads(self.n_jobs)
+        return self._model
 
     @property
     def _n_features_out(self) -> int:
-        return len(self._fitted_model.tree)
+        return len(self.tree_)
 
     def _parameters(self) -> Parameters:
-        known = self._model._parameters if "_model" in self.__dict__ else None
-        if known and known.are_those_of(self, PARAMETER_NAMES):
+        known = model_of(self._model).parameters if "_model" in self.__dict__ else None
+        if known and known.are_those_of(self, NAMES):
             return known
-        return Parameters.checked(**{name: getattr(self, name) for name in PARAMETER_NAMES})
+        return Parameters.checked(**{name: getattr(self, name) for name in NAMES})
 
     def _fit(self, X: Matrix, sample_weight: ArrayLike | None, parameters: Parameters) -> Self:
-        data, features = Whole(read_table(X, sample_weight)), self._features_of(X)
-        return self._adopt(fit(data, parameters), features)
+        source, features = InMemory(read_table(X, sample_weight)), self._features_of(X)
+        return self._adopt(fit(source, parameters), features)
 
-    def _adopt(self, model: Clustering, features: dict[str, Any] | None = None) -> Self:
+    def _adopt(self, model: Model, features: dict[str, Any] | None = None) -> Self:
         if features is None:
-            features = {"n_features_in_": model.n_features}
+            features = {"n_features_in_": model.summary.n_features}
             if model.feature_names:
                 features["feature_names_in_"] = np.array(model.feature_names, object)
-        self._model = model
+        self._model = Clustering(model)
         self._adopt_features(features)
         return self
+
+
+def clustering_of(estimator: Birch) -> Clustering:
+    return estimator._clustering

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ._input import Floats, Indices, Matrix, read_table
-from ._simd import core
+from ._input import Floats, Indices, Matrix, read_only, read_table
+from ._runtime import core
 
 DISTANCES = {
     "euclidean": core.Measure.EUCLIDEAN,
@@ -19,12 +19,7 @@ DISTANCES = {
 MEASURES = {"radius": core.Measure.RADIUS, "diameter": core.Measure.INTRACLUSTER, **DISTANCES}
 
 
-def read_only(array: Floats) -> Floats:
-    array.flags.writeable = False
-    return array
-
-
-class Features(NamedTuple):
+class CFArray(NamedTuple):
     """Many clustering features, side by side."""
 
     centers: Floats
@@ -32,16 +27,20 @@ class Features(NamedTuple):
     sse: Floats
 
     @property
+    def n_features(self) -> int:
+        return self.centers.shape[1]
+
+    @property
     def radii(self) -> Floats:
         return np.sqrt(self.sse / np.where(self.weights > 0, self.weights, 1))
 
     @property
     def diameters(self) -> Floats:
-        return np.sqrt(2 * self.sse / np.where(self.weights > 1, self.weights - 1, np.inf))
+        return core.cf_diameters(self.weights, self.sse)
 
-    def pooled(self, groups: Indices, n_groups: int) -> "Features":
-        """The union of the features in each group. Group -1 is left out."""
-        return Features(*core.pool_features(*self, groups, n_groups))
+    def pooled(self, groups: Indices, n_groups: int) -> "CFArray":
+        """The union of the CFs in each group. Group -1 is left out."""
+        return CFArray(*core.pool_cfs(*self, groups, n_groups))
 
     def require_diameter(self, diameter: float) -> None:
         if np.any((self.weights > 0) & (self.weights < 1)):
@@ -52,13 +51,31 @@ class Features(NamedTuple):
                 f"{self.diameters.max():.4g}, and its rows are gone. Pass it when fitting"
             )
 
-    def subset(self, chosen: np.ndarray | slice) -> "Features":
-        return Features(self.centers[chosen], self.weights[chosen], self.sse[chosen])
+    def followed_by(self, other: "CFArray") -> "CFArray":
+        return CFArray(*map(np.concatenate, zip(self, other, strict=True)))
+
+    def subset(self, chosen: np.ndarray | slice) -> "CFArray":
+        return CFArray(self.centers[chosen], self.weights[chosen], self.sse[chosen])
 
 
 @dataclass(frozen=True, eq=False)
 class ClusteringFeature:
-    """A summary of a set of points: their weight, mean, and sum of squared deviations."""
+    """A summary of a set of points: their weight, mean, and sum of squared deviations.
+
+    Adding two gives the summary of both sets.
+
+    Attributes
+    ----------
+    n : float
+    centroid : ndarray of shape (n_features,)
+    sse : float, default=0
+
+    Examples
+    --------
+    >>> from birch_fast import ClusteringFeature
+    >>> (ClusteringFeature(1, [0, 0]) + ClusteringFeature(1, [6, 8])).radius
+    5.0
+    """
 
     n: float
     centroid: Floats
@@ -74,38 +91,60 @@ class ClusteringFeature:
 
     @classmethod
     def from_points(cls, X: Matrix, sample_weight: ArrayLike | None = None) -> "ClusteringFeature":
-        """The feature of one point or many."""
+        """Summarise one point or many.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_points, n_features) or (n_features,)
+        sample_weight : array-like of shape (n_points,), optional
+
+        Returns
+        -------
+        ClusteringFeature
+        """
         table = read_table(X, sample_weight, one_row=True)
         table.require_rows()
-        weight, mean, sse = table.rows().moments(core.Team(1))
+        weight, mean, sse = table.rows().moments(core.ThreadPool(1))
         return cls(weight, mean, float(sse.sum()))
 
     @property
     def linear_sum(self) -> Floats:
+        """ndarray of shape (n_features,) : The sum of the points."""
         return self.n * self.centroid
 
     @property
     def squared_sum(self) -> float:
-        """The sum of the points' squared norms."""
+        """float : The sum of the points' squared norms."""
         return self.sse + self.n * float(self.centroid @ self.centroid)
 
     @property
     def radius(self) -> float:
-        """The root mean square distance from the points to their centroid."""
+        """float : The root mean square distance from the points to their centroid."""
         return float(np.sqrt(self.sse / self.n))
 
     @property
     def diameter(self) -> float:
-        """The root mean square distance between two of the points."""
+        """float : The root mean square distance between two of the points."""
         own = self.centroid, self.n, self.sse
-        return core.feature_distance(MEASURES["diameter"], *own, self.centroid, 0, 0)
+        return core.cf_distance(MEASURES["diameter"], *own, self.centroid, 0, 0)
 
     def distance(self, other: "ClusteringFeature", kind: str = "euclidean") -> float:
-        """One of the distances D0 to D4, or the "radius" or "diameter" of the union."""
+        """Measure how far apart two summaries are.
+
+        Parameters
+        ----------
+        other : ClusteringFeature
+        kind : str, default="euclidean"
+            A `distance` of `Birch`, or the "radius" or "diameter" of the union.
+
+        Returns
+        -------
+        float
+        """
         if kind not in MEASURES:
             raise ValueError(f"kind must be one of {', '.join(map(repr, MEASURES))}, not {kind!r}")
         self._check_width(other)
-        return core.feature_distance(
+        return core.cf_distance(
             MEASURES[kind], self.centroid, self.n, self.sse, other.centroid, other.n, other.sse
         )
 
@@ -113,7 +152,7 @@ class ClusteringFeature:
         if not isinstance(other, ClusteringFeature):
             return NotImplemented
         self._check_width(other)
-        pair = Features(
+        pair = CFArray(
             np.array([self.centroid, other.centroid]),
             np.array([self.n, other.n], np.float64),
             np.array([self.sse, other.sse], np.float64),

@@ -11,6 +11,9 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from ._input import in_c_layout
+from ._runtime import core
+
 FORMAT_VERSION = 2
 HEADER = "birch_fast"  # the archive's first member, so that even a cut-off file shows its origin
 
@@ -21,6 +24,37 @@ Model = TypeVar("Model")
 class State(NamedTuple):
     header: dict[str, Any]
     arrays: dict[str, NDArray[Any]]
+
+
+class ArrayReader(NamedTuple):
+    """Hands out saved arrays once their shape, type and range are checked."""
+
+    arrays: dict[str, NDArray[Any]]
+    n_features: int
+
+    def floats(self, name: str, shape: tuple[int | None, ...], low: float = 0) -> NDArray[Any]:
+        return self._within(name, np.float64, shape, low, np.finfo(np.float64).max)
+
+    def centers(self, name: str) -> NDArray[Any]:
+        limit = 2 * core.VALUE_LIMIT
+        return self._within(name, np.float64, (None, self.n_features), -limit, limit)
+
+    def indices(self, name: str, length: int | None, count: int) -> NDArray[Any]:
+        return self._within(name, np.intp, (length,), -1, count - 1)
+
+    def _within(
+        self, name: str, dtype: type, shape: tuple[int | None, ...], low: float, high: float
+    ) -> NDArray[Any]:
+        """None in `shape` allows any length."""
+        array = self.arrays[name]
+        fits = array.ndim == len(shape) and all(
+            wanted in (None, length) for wanted, length in zip(shape, array.shape, strict=True)
+        )
+        if not fits or array.dtype != dtype:
+            raise ValueError(f"{name} has the wrong shape or type")
+        if array.size and not (array.min() >= low and array.max() <= high):
+            raise ValueError(f"{name} holds a value out of range")
+        return in_c_layout(array)
 
 
 def check_writable(path: FilePath) -> Path:
@@ -72,8 +106,8 @@ def save_state(path: FilePath, kind: str, state: State) -> None:
         np.savez(file, **arrays, checksum=checksum(arrays))
 
 
-def load_state(path: FilePath, builders: dict[str, Callable[[State], Model]]) -> Model:
-    """Read a file, and build its model by the builder for its kind."""
+def load_state(path: FilePath, kinds: tuple[str, ...], build: Callable[[State], Model]) -> Model:
+    """Read a file of one of these kinds, and build its model."""
     arrays = _read_archive(path)
     with _blaming(f"{path} is altered or damaged"):
         header = json.loads(arrays[HEADER].tobytes())
@@ -85,10 +119,10 @@ def load_state(path: FilePath, builders: dict[str, Callable[[State], Model]]) ->
         )
     if not np.array_equal(arrays.pop("checksum", ()), checksum(arrays)):
         raise ValueError(f"{path} is altered or damaged: its checksum does not match")
-    if kind not in builders:
-        raise ValueError(f"{path} holds a {kind}, not a {' or '.join(builders)}")
+    if kind not in kinds:
+        raise ValueError(f"{path} holds a {kind}, not a {' or '.join(kinds)}")
     with _blaming(f"{path} is altered or damaged"):
-        return builders[kind](State(header, arrays))
+        return build(State(header, arrays))
 
 
 def _read_archive(path: FilePath) -> dict[str, NDArray[Any]]:

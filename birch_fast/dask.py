@@ -4,10 +4,8 @@ Rows stay on their workers; only trees, centres and sums travel. Every task is a
 its inputs, so the result depends neither on the order in which tasks finish nor on their retries.
 """
 
-import copy
 from collections.abc import Callable
-from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, NamedTuple, Self
 
 import dask
@@ -16,16 +14,14 @@ import numpy as np
 from dask import delayed
 
 from . import _estimator
-from ._budget import entry_budget
-from ._cluster import Moments, conclude, deviations, join_moments
-from ._clustering import Clustering
-from ._input import Indices, Matrix, Table, read_table
+from ._clustering import Clustering, model_of
+from ._estimator import documented_as
+from ._input import Matrix, Preprocessor, Source, Table, in_c_layout, read_table
+from ._labelling import Totals
+from ._model import fit
 from ._parameters import Parameters
-from ._partition import Labeller, Tally
-from ._refine import Scanner
-from ._simd import core
-from ._threads import start_team
-from ._tree import CFTree
+from ._runtime import core, thread_pool
+from ._tree import Summary
 
 __all__ = ["Birch"]
 
@@ -43,40 +39,55 @@ class Piece(NamedTuple):
 class Birch(_estimator.Birch):
     """`birch_fast.Birch` for a Dask array or DataFrame, with the same parameters.
 
-    `labels_`, `predict`, `transform` and `score_samples` give lazy Dask arrays. Each task uses one
-    thread unless `n_jobs` says otherwise. Other input is treated as `birch_fast.Birch` treats it.
+    `labels_` and the methods that give a value for each row return lazy Dask arrays. Each task
+    uses one thread unless `n_jobs` says otherwise. Other input is treated as in `birch_fast.Birch`.
+
+    Examples
+    --------
+    >>> import dask.array as da
+    >>> from birch_fast.dask import Birch
+    >>> Birch(2).fit(da.arange(100.0, chunks=25)[:, None]).labels_.compute().shape
+    (100,)
     """
 
     @property
-    def labels_(self) -> Any:
-        result, lazy = self.__dict__.get("_lazy_labels", (None, None))
-        return lazy if result is not None and result is self._model._current() else super().labels_
+    def labels_(self) -> Any:  # type: ignore[override]
+        """dask.array.Array of shape (n_rows,) : The labels of the fitted rows."""
+        centers, lazy = self.__dict__.get("_lazy_labels", (None, None))
+        model = model_of(self._clustering)
+        is_current = not model.is_pending and model.partition().centers is centers
+        return lazy if is_current else super().labels_
 
+    @documented_as(Clustering.predict)
     def predict(self, X: Matrix) -> Any:
         if not dask.is_dask_collection(X):
             return super().predict(X)
-        model = self._fitted_model
-        return self._map(X, _label, (_reader(model.tree), model._result.labeller), np.intp)
+        return self._map(X, model_of(self._clustering).partition().labeller.label, np.intp)
 
+    @documented_as(Clustering.transform)
     def transform(self, X: Matrix) -> Any:
         if not dask.is_dask_collection(X):
             return super().transform(X)
-        dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
-        return self._map(X, _transform, (self._frozen(), dtype), dtype, self._n_features_out)
+        return self._map_distances(
+            X, model_of(self._clustering).summary.snapshot().subclusters.centers
+        )
 
+    @documented_as(Clustering.score_samples)
     def score_samples(self, X: Matrix) -> Any:
         if not dask.is_dask_collection(X):
             return super().score_samples(X)
-        return self._map(X, _score_samples, self._frozen(), np.float64)
+        return self._map(X, model_of(self._clustering).scorer().score, np.float64)
 
+    @documented_as(Clustering.score)
     def score(self, X: Matrix, y: object = None, sample_weight: Matrix = None) -> float:
         if not dask.is_dask_collection(X):
             return super().score(X, y, sample_weight)
-        model = self._fitted_model
-        self._read_like_fitted(_stand_in(X))
-        job = _reader(model.tree), model._result.labeller, core.Detail.TOTAL
-        return -_fold(_pieces(X, sample_weight), _scan, job, Tally.joined).inertia
+        labeller = model_of(self._clustering).partition().labeller
+        return -self._fold(
+            X, sample_weight, partial(labeller.scan, core.Detail.TOTAL, None), Totals.joined
+        ).inertia
 
+    @documented_as(_estimator.Birch.partial_fit)
     def partial_fit(self, X: Matrix = None, y: object = None, sample_weight: Matrix = None) -> Self:
         if dask.is_dask_collection(X):
             raise TypeError("partial_fit takes one batch in memory; pass a Dask collection to fit")
@@ -92,60 +103,64 @@ class Birch(_estimator.Birch):
         if not dask.is_dask_collection(X):
             super()._fit(X, sample_weight, parameters).__dict__.pop("_lazy_labels", None)
             return self
-        parameters.require_streamable("Dask")
-        stand_in = _stand_in(X)
-        features, shape = self._features_of(stand_in), read_table(stand_in)
-        pieces = _pieces(X, sample_weight)
-        for_tasks = replace(parameters, n_jobs=parameters.n_jobs or 1)
-        if parameters.feature_scale == "standard":
-            for_tasks = for_tasks.with_scale(
-                deviations(_fold(pieces, _measure, None, join_moments))
-            )
-        budget = entry_budget(parameters, shape.n_features)
-        empty = CFTree._for(shape.n_features, for_tasks.for_columns(shape.labels), budget)
-        if parameters.max_diameter is None:
-            tree = _fold(pieces, _build, empty, _merge)
-        else:  # covers that are made apart overlap, and would multiply the clusters
-            grow = delayed(lambda tree, piece: _run(_build, piece, tree))
-            tree = reduce(grow, pieces, _shared(empty)).compute()
-        if not len(tree):
-            raise ValueError("there are no rows to cluster, or every sample_weight is zero")
-
-        def scan(labeller: Labeller, detail: core.Detail) -> Tally:
-            return _fold(pieces, _scan, (empty, labeller, detail), Tally.joined)
-
-        def fold(function: Callable[..., Any], join: Callable[..., Any]) -> Any:
-            return _fold(pieces, _apply, (empty, function), join)
-
-        model = Clustering(tree, parameters, shape.names)
-        sparse = hasattr(getattr(X, "_meta", None), "tocsr")
-        with start_team(parameters.n_jobs) as team:
-            conclude(model, Scanner(scan, fold, sparse), team)
-        self._adopt(model, features)
-        self.__dict__.pop("_lazy_labels", None)
+        features = self._features_of(_stand_in(X))
+        model = fit(Partitions(X, sample_weight, parameters.n_jobs), parameters)
+        self._adopt(model, features).__dict__.pop("_lazy_labels", None)
         if parameters.compute_labels:
-            self._lazy_labels = model._result, self.predict(X)
+            self._lazy_labels = model.partition().centers, self.predict(X)
         return self
 
-    def _frozen(self) -> Clustering:
-        """A copy for a lazy result, which a later change to the model must not reach."""
-        self._fitted_model._result  # noqa: B018 - once here, not on every worker
-        frozen = copy.copy(self._fitted_model)
-        frozen._parameters = replace(frozen._parameters, n_jobs=self.n_jobs or 1)
-        return frozen
-
-    def _map(
-        self, X: Matrix, function: Callable[..., Any], job: Any, dtype: Any, *width: int
-    ) -> Any:
+    def _task(self, X: Matrix, visit: Callable[..., Any]) -> "Task":
         self._read_like_fitted(_stand_in(X))
-        pieces = _pieces(X, None, for_each_partition=True)
+        return Task(model_of(self._clustering).summary.preprocessor, visit, self.n_jobs)
+
+    def _fold(
+        self, X: Matrix, weights: Matrix, visit: Callable[..., Any], join: Callable[..., Any]
+    ) -> Any:
+        return _fold(_pieces(X, weights), self._task(X, visit), join)
+
+    def _map(self, X: Matrix, visit: Callable[..., Any], dtype: Any, *width: int) -> Any:
+        task, pieces = _shared(self._task(X, visit)), _pieces(X, None, for_each_partition=True)
         lengths = X.chunks[0] if isinstance(X, da.Array) else [np.nan] * len(pieces)
-        shared = _shared(job)
         blocks = [
-            da.from_delayed(delayed(_run)(function, piece, shared), (length, *width), dtype)
+            da.from_delayed(delayed(_run)(task, piece), (length, *width), dtype)
             for piece, length in zip(pieces, lengths, strict=True)
         ]
         return da.concatenate(blocks, allow_unknown_chunksizes=True)
+
+    def _map_distances(self, X: Matrix, points: np.ndarray) -> Any:
+        dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+        return self._map(X, partial(_distances, points, dtype), dtype, len(points))
+
+
+class Task(NamedTuple):
+    """What is to be done with the rows of each partition."""
+
+    preprocessor: Preprocessor
+    visit: Callable[[core.Rows, core.ThreadPool], Any]
+    n_jobs: int | None
+
+
+class Partitions(Source):
+    name, is_local = "Dask", False
+
+    def __init__(self, X: Matrix, sample_weight: Matrix, n_jobs: int | None) -> None:
+        self._header, self._n_jobs = read_table(_stand_in(X)), n_jobs
+        self._pieces = _pieces(X, sample_weight)
+        self.is_sparse = hasattr(getattr(X, "_meta", None), "tocsr")
+
+    def header(self) -> Table:
+        return self._header
+
+    def fold(self, preprocessor: Preprocessor, visit: Any, join: Any, pool: core.ThreadPool) -> Any:
+        return _fold(self._pieces, Task(preprocessor, visit, self._n_jobs), join)
+
+    def insert_into(self, summary: Summary, pool: core.ThreadPool) -> Summary:
+        if summary.cover is None:
+            return self.fold(summary.preprocessor, partial(_with_rows, summary), _merged, pool)
+        # Covers that are made apart overlap, and would multiply the clusters.
+        grow = delayed(partial(_with_piece, self._n_jobs))
+        return reduce(grow, self._pieces, _shared(summary)).compute()
 
 
 def _stand_in(X: Matrix) -> Matrix:
@@ -184,65 +199,41 @@ def _shared(job: Any) -> Any:
     return delayed(job, traverse=False)
 
 
-def _fold(
-    pieces: list[Any], function: Callable[..., Any], job: Any, join: Callable[..., Any]
-) -> Any:
-    shared = _shared(job)
-    level = [delayed(_run)(function, piece, shared) for piece in pieces]
+def _fold(pieces: list[Any], task: Task, join: Callable[..., Any]) -> Any:
+    shared = _shared(task)
+    level = [delayed(_run)(shared, piece) for piece in pieces]
     while len(level) > 1:
         groups = (level[start : start + FAN_IN] for start in range(0, len(level), FAN_IN))
         level = [delayed(reduce)(join, group) for group in groups]
     return level[0].compute()
 
 
-def _reader(tree: CFTree) -> CFTree:
-    """An empty tree, which still knows how to scale rows."""
-    return CFTree._for(tree.n_features, tree._parameters, tree._budget)
-
-
 # The tasks
 
 
-def _run(function: Callable[[Table, Any], Any], piece: Piece, job: Any) -> Any:
+def _run(task: Task, piece: Piece) -> Any:
     try:
-        return function(read_table(piece.rows, piece.weights), job)
+        with thread_pool(task.n_jobs or 1) as pool:
+            return task.visit(task.preprocessor.rows(read_table(piece.rows, piece.weights)), pool)
     except ValueError as error:
         raise ValueError(f"in partition {piece.number}: {error}") from error
 
 
-def _measure(table: Table, _: None) -> Moments:
-    return table.rows().moments(core.Team(1))
+def _with_rows(summary: Summary, rows: core.Rows, pool: core.ThreadPool) -> Summary:
+    grown = summary.copy()
+    grown.insert(rows, pool, in_stream=False)
+    return grown
 
 
-def _build(table: Table, empty: CFTree) -> CFTree:
-    return empty.copy().insert(table)
+def _with_piece(n_jobs: int | None, summary: Summary, piece: Piece) -> Summary:
+    return _run(Task(summary.preprocessor, partial(_with_rows, summary), n_jobs), piece)
 
 
-def _merge(first: CFTree, second: CFTree) -> CFTree:
-    return first.copy().merge(second)
+def _merged(first: Summary, second: Summary) -> Summary:
+    merged = first.copy()
+    merged.merge(second, core.ThreadPool(1))
+    return merged
 
 
-def _scan(table: Table, job: tuple[CFTree, Labeller, core.Detail]) -> Tally:
-    reader, labeller, detail = job
-    with start_team(reader._parameters.n_jobs) as team:
-        return labeller.scan(reader._rows(table), team, detail)
-
-
-def _apply(table: Table, job: tuple[CFTree, Callable[..., Any]]) -> Any:
-    reader, function = job
-    with start_team(reader._parameters.n_jobs) as team:
-        return function(reader._rows(table), team)
-
-
-def _label(table: Table, job: tuple[CFTree, Labeller]) -> Indices:
-    reader, labeller = job
-    with start_team(reader._parameters.n_jobs) as team:
-        return labeller.label(reader._rows(table), team)
-
-
-def _transform(table: Table, job: tuple[Clustering, Any]) -> np.ndarray:
-    return job[0].transform(table, job[1])
-
-
-def _score_samples(table: Table, model: Clustering) -> np.ndarray:
-    return model.score_samples(table)
+def _distances(points: np.ndarray, dtype: Any, rows: core.Rows, pool: core.ThreadPool) -> Any:
+    return core.all_distances(rows, in_c_layout(points), dtype, pool)

@@ -12,7 +12,7 @@ from matplotlib.axes import Axes
 from matplotlib.collections import EllipseCollection, LineCollection
 
 from ._input import Floats, Indices, Matrix, read_table
-from ._tree import CFTree
+from ._tree import CFTree, summary_of
 
 __all__ = ["clusters", "dendrogram", "subclusters", "tree"]
 
@@ -29,11 +29,11 @@ def clusters(model: Any, X: Matrix = None, ax: Axes | None = None) -> Axes:
         X, ax = None, X
     view, ax = _View(model), _axes(ax)
     if X is None:
-        points, labels = view.tree._contents.features.centers, view.labels
+        points, labels = view.subclusters.centers, view.labels
         sizes: Any = 4 + 16 * view.tree.weights / view.tree.weights.mean()
     else:
         sample = _sample(X)
-        points = view.tree._rows(read_table(sample)).to_array()
+        points = view.preprocessor.rows(read_table(sample)).to_array()
         labels, sizes = model.predict(sample), np.clip(20000 / max(len(points), 1), 2, 20)
     x, y = view.project(points).T
     ax.scatter(
@@ -41,7 +41,7 @@ def clusters(model: Any, X: Matrix = None, ax: Axes | None = None) -> Axes:
         linewidths=0, rasterized=True,
     )  # fmt: skip
     count = int(view.labels.max()) + 1
-    pooled = view.tree._contents.features.pooled(view.labels, count)
+    pooled = view.subclusters.pooled(view.labels, count)
     for number, center in enumerate(view.project(pooled.centers) if count <= MOST_NUMBERED else ()):
         if pooled.weights[number]:
             box = {
@@ -57,7 +57,7 @@ def clusters(model: Any, X: Matrix = None, ax: Axes | None = None) -> Axes:
 def subclusters(model: Any, ax: Axes | None = None) -> Axes:
     """Each subcluster as a circle of its radius, coloured by cluster. Takes a `CFTree` too."""
     view, ax = _View(model), _axes(ax)
-    features = view.tree._contents.features
+    features = view.subclusters
     shown = np.argsort(-features.weights, kind="stable")[:MOST_POINTS]
     centers, colours = view.project(features.centers[shown]), _colours(view.labels[shown])
     widths, heights = 2 * features.radii[shown] * view.stretch[:, None]
@@ -127,20 +127,25 @@ class _View:
 
     def __init__(self, model: Any) -> None:
         found = model if isinstance(model, CFTree) else _attribute(model, "tree")
-        found = found or getattr(model, "_tree", None)
+        if hasattr(model, "root_"):  # the drop-in, so scikit-learn is imported already
+            from .compat import tree_of
+
+            found = tree_of(model)
         if not found:
             raise ValueError("plot needs a fitted model")
         self.tree: CFTree = found
+        self.subclusters = summary_of(found).snapshot().subclusters
+        self.preprocessor = summary_of(found).preprocessor
         labels = _attribute(model, "subcluster_labels")
         self.labels = (
             np.zeros(len(self.tree), np.intp) if labels is None else labels.astype(np.intp)
         )
-        features, d = self.tree._contents.features, self.tree.n_features
+        features, d = self.subclusters, self.tree.n_features
         names = _attribute(model, "feature_names_in")
         self.names = [f"feature {at}" for at in range(min(d, 2))] if names is None else list(names)
         self.origin, self.stretch = np.zeros(d), np.ones(2)
         if d <= 2:  # in the input's own units
-            self.stretch[:d] = self.tree._unscaled(np.ones(d))
+            self.stretch[:d] = self.preprocessor.scale
             self.axes = np.eye(d, 2) * self.stretch
             return
         self.names = ["first principal axis", "second principal axis"]

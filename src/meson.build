@@ -3,6 +3,7 @@ gnu_like = cc.get_argument_syntax() == 'gcc'
 
 cython_args = [
   '-I', meson.project_source_root(),
+  '-I', meson.current_source_dir() / 'api',
   '-X', 'language_level=3,wraparound=False,cdivision=True,cpow=True,initializedcheck=False',
   '-X', 'boundscheck=' + (get_option('bounds_checks') ? 'True' : 'False'),
   '-X', 'auto_pickle=False,autotestdict=False,binding=False',
@@ -24,9 +25,9 @@ if gnu_like and host_machine.cpu_family() == 'x86_64'
   }
 endif
 
-modules = {'_cpu': ['cpu.pyx', []], 'cython_api': ['cython_api.pyx', []]}
+modules = {'_cpu': ['support/cpu.pyx', []], 'cython_api': ['api/cython_api.pyx', []]}
 if host_machine.system() != 'windows'
-  modules += {'_mapping': ['mapping.pyx', []]}
+  modules += {'_mapping': ['support/mapping.pyx', []]}
 endif
 foreach level, flags : levels
   modules += {'_core_' + level: ['core.pyx', flags]}

@@ -16,6 +16,8 @@ from pathlib import Path
 import numpy as np
 
 from birch_fast import Clustering, cluster
+from birch_fast._clustering import model_of
+from birch_fast._model import state_of
 from birch_fast._storage import State, save_state
 
 ODD_NUMBERS = [
@@ -109,7 +111,7 @@ def fuzz(folder, n_runs=sys.maxsize, seconds=np.inf, seed=0):
     cases = []
     for model, X in originals():
         model.save(path)
-        cases.append((model._state(), path.read_bytes(), X))
+        cases.append((state_of(model_of(model)), path.read_bytes(), X))
     end = time.monotonic() + seconds
     while outcomes.total() < n_runs and time.monotonic() < end:
         state, data, X = cases[rng.integers(len(cases))]
@@ -125,7 +127,7 @@ def fuzz(folder, n_runs=sys.maxsize, seconds=np.inf, seed=0):
             continue
         outcomes["loaded"] += 1
         if as_bytes:
-            np.testing.assert_equal(model._state(), state)
+            np.testing.assert_equal(state_of(model_of(model)), state)
         use(model, X)
     return outcomes
 

@@ -6,31 +6,8 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from .._config import __version__
-from .._parameters import Parameters
-
-PARAMETER_HELP = {
-    "threshold": "auto, or a length in the data's units",
-    "branching_factor": "entries in a node",
-    "leaf_capacity": "entries in a leaf",
-    "page_size": "bytes in a node, which sets both of those",
-    "max_subclusters": "the budget in subclusters",
-    "memory_limit": "a budget for the tree, like 256MB",
-    "distance": "euclidean, manhattan, intercluster, intracluster or variance",
-    "absorption": "radius, diameter or a distance",
-    "merge_refinement": "after each split, merge the two closest nodes",
-    "split_factor": "the most that a leaf's sum of squared deviations may be",
-    "order": "auto, given, representative or canonical",
-    "normalize": "scale each row to unit length",
-    "feature_scale": "divisors for the columns, like 1,1000",
-    "linkage": "ward, single, complete or average",
-    "max_diameter": "the farthest apart that two rows of a cluster may be, instead of -k",
-    "rms_diameter": "the root mean square distance within a cluster, instead of -k",
-    "refine": "scans that give rows to the nearest centre",
-    "outliers": "label far rows -1, or this share of the rows",
-    "outlier_factor": "how many cluster radii from its centre a row may lie",
-    "n_jobs": "threads",
-}
+from .._parameters import FLAG_HELP, Parameters
+from .._runtime.config import __version__
 
 
 class _Parser(argparse.ArgumentParser):
@@ -85,7 +62,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     cluster.add_argument("--plot", metavar="PNG", help="draw the clusters")
     add = cluster.add_argument_group("the clustering").add_argument
     add("--standardize", action="store_true", help="divide each column by its standard deviation")
-    for name, text in PARAMETER_HELP.items():
+    for name, text in FLAG_HELP.items():
         flag = f"--{name.replace('_', '-')}"
         if name == "outliers":
             add(flag, type=_value, nargs="?", const=True, default=argparse.SUPPRESS, help=text)
@@ -98,7 +75,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     predict.add_argument("model", metavar="MODEL")
     _add_input_flags(predict)
     predict.add_argument("-o", "--output", metavar="OUT", required=True, help=output_help)
-    predict.add_argument("--n-jobs", type=int, metavar="X", help=PARAMETER_HELP["n_jobs"])
+    predict.add_argument("--n-jobs", type=int, metavar="X", help=FLAG_HELP["n_jobs"])
 
     info = commands.add_parser("info", help="describe a saved model")
     info.add_argument("model", metavar="MODEL")
@@ -114,7 +91,7 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 
 def parameters_from(arguments: argparse.Namespace, **more: Any) -> Parameters:
-    given = {name: value for name, value in vars(arguments).items() if name in PARAMETER_HELP}
+    given = {name: value for name, value in vars(arguments).items() if name in FLAG_HELP}
     if "n_clusters" not in arguments and not given.keys() & {"max_diameter", "rms_diameter"}:
         raise ValueError("say how many clusters: -k K, or -k auto")
     if arguments.standardize:

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from .._cluster import cluster, fit
-from .._clustering import Clustering
-from .._feature import Features
+from .._cluster import cluster
+from .._clustering import Clustering, model_of
 from .._input import Floats
+from .._model import Model, fit
 from .._parameters import Parameters
-from .._simd import core
+from .._runtime import core, phase, thread_pool
 from .._storage import replacing
-from .._threads import phase, start_team
 from ._arguments import parameters_from
 from ._dataset import Dataset
 from ._output import check_outputs, label_column, needs_cells, open_output
@@ -40,12 +39,12 @@ def run_cluster(arguments: Namespace) -> None:
         model.feature_names = dataset.names if dataset.files[0].has_names else None
         report = _label(model, dataset, arguments.output, parameters, sample, require_unchanged)
     if arguments.model:
-        model._parameters = replace(parameters, progress=False, n_jobs=None)
-        model.save(arguments.model)
+        model.parameters = replace(parameters, progress=False, n_jobs=None)
+        Clustering(model).save(arguments.model)
     if figure is not None and sample is not None:
         from .. import plot
 
-        plot.clusters(model, np.concatenate(sample), ax=figure.add_subplot())
+        plot.clusters(Clustering(model), np.concatenate(sample), ax=figure.add_subplot())
         with replacing(arguments.plot) as path:
             figure.savefig(path, format=Path(arguments.plot).suffix[1:].lower(), dpi=130)
     print_report(report | {"seconds": time.perf_counter() - start}, arguments.json)
@@ -54,10 +53,10 @@ def run_cluster(arguments: Namespace) -> None:
 def run_predict(arguments: Namespace) -> None:
     start = time.perf_counter()
     check_outputs([arguments.model, *arguments.inputs], [arguments.output])
-    model = Clustering.load(arguments.model)
+    model = model_of(Clustering.load(arguments.model))
     settings = Parameters.checked(n_jobs=arguments.n_jobs, progress=sys.stderr.isatty())
     with watching(arguments.inputs) as require_unchanged:
-        dataset = _open_dataset(arguments, model.feature_names, model.n_features)
+        dataset = _open_dataset(arguments, model.feature_names, model.summary.n_features)
         report = _label(model, dataset, arguments.output, settings, None, require_unchanged)
     print_report(report | {"seconds": time.perf_counter() - start}, arguments.json)
 
@@ -70,7 +69,7 @@ def run_info(arguments: Namespace) -> None:
         "rows": round(model.tree.weights.sum() + model.tree.outlier_weight),
         "parameters": {
             name: getattr(value, "name", value)
-            for name, value in model._parameters.as_dict().items()
+            for name, value in model_of(model).parameters.as_dict().items()
             if value != defaults[name]
         },
     }
@@ -107,7 +106,7 @@ def _new_figure(path: str) -> Any:
 
 
 def _label(
-    model: Clustering,
+    model: Model,
     dataset: Dataset,
     output: str | None,
     settings: Parameters,
@@ -115,20 +114,20 @@ def _label(
     require_unchanged: Callable[[], None],
 ) -> dict[str, Any]:
     """Label and write every row, and report what the clusters hold of these rows."""
-    result, generator = model._result, np.random.default_rng(0)
-    share = PLOTTED_VALUES / max(model.n_features, 40) / max(result.partition.weights.sum(), 1)
+    partition, generator = model.partition(), np.random.default_rng(0)
+    share = PLOTTED_VALUES / max(model.summary.n_features, 40) / max(partition.weights.sum(), 1)
     total, n_bad = None, 0
     with (
         dataset.naming_bad_cells(),
-        start_team(settings.n_jobs) as team,
-        phase(team, settings.progress, "labelling", dataset.n_rows),
+        thread_pool(settings.n_jobs) as pool,
+        phase(pool, settings.progress, "labelling", dataset.n_rows),
         open_output(output, dataset) as write,
     ):
         for part in dataset.parts(needs_cells(output)):
             labels = np.empty(part.features.n_rows, np.intp)
-            rows = model.tree._rows(part.features)
-            tally = result.labeller.scan(rows, team, core.Detail.SIZES, labels)
-            total = tally if total is None else total.joined(tally)
+            rows = model.rows(replace(part.features, first_row=0))
+            totals = partition.labeller.scan(core.Detail.SIZES, labels, rows, pool)
+            total = totals if total is None else total.joined(totals)
             n_bad += 0 if part.good is None else len(part.good) - len(labels)
             write(part, labels)
             if sample is not None and len(labels):
@@ -137,8 +136,8 @@ def _label(
         require_unchanged()
         if total is None:
             raise ValueError("there are no rows to label")
-    found = Features(result.partition.centers, total.sums[:, 0].copy(), total.sums[:, 1])
-    report: dict[str, Any] = describe_model(model) | {"inertia": total.inertia}
+    found = total.about(partition.centers)
+    report: dict[str, Any] = describe_model(Clustering(model)) | {"inertia": total.inertia}
     for row, weight, radius in zip(report["clusters"], found.weights, found.radii, strict=True):
         row.update(rows=int(weight), radius=radius)
     return {

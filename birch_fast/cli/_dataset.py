@@ -9,9 +9,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from .._cluster import Batches, Whole
-from .._input import Table
-from .._simd import core
+from .._input import Batches, InMemory, Table
+from .._runtime import core
 from ._columns import MISSING, default_choice, find_columns, is_number_like, listed
 from ._files import ArrayFile, Batch, InputFile, ParquetFile
 
@@ -80,11 +79,11 @@ class Dataset:
                     numbers = batch.features.data
                     yield Part(features, good, cells, numbers if isinstance(numbers, list) else [])
 
-    def rows_to_fit(self) -> Whole | Batches:
+    def rows_to_fit(self) -> InMemory | Batches:
         """At hand where they fit, so that the result is the library's own; else streamed."""
         file, width = self.files[0], len(self.names)
         if len(self.files) == 1 and isinstance(file, ArrayFile) and not self._options.skip_bad_rows:
-            return Whole(file.table(self._chosen[0]))
+            return InMemory(file.table(self._chosen[0]))
         if (self.n_rows or 0) * width <= IN_MEMORY_VALUES:
             gathered, n_rows = np.empty((IN_MEMORY_VALUES // width, width)), 0
             for features, *_ in self.parts():
@@ -95,7 +94,7 @@ class Dataset:
             else:
                 if n_rows == 0:
                     raise ValueError("there are no rows to cluster")
-                return Whole(Table(gathered[:n_rows], n_rows, width))
+                return InMemory(Table(gathered[:n_rows], n_rows, width))
         n_good = None if self._options.skip_bad_rows else self.n_rows
         return Batches(lambda: (part.features for part in self.parts()), n_good)
 

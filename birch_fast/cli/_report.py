@@ -3,7 +3,7 @@
 import json
 from typing import Any
 
-from .._clustering import Clustering
+from .._clustering import Clustering, model_of
 from ._columns import listed
 
 MOST_CLUSTERS_SHOWN = 30
@@ -16,7 +16,7 @@ def describe_model(model: Clustering) -> dict[str, Any]:
         "subclusters": len(model.tree),
         "threshold": model.threshold,
         "absorption": model.absorption,
-        "feature_scale": model.tree._parameters.feature_scale,
+        "feature_scale": model_of(model).summary.parameters.feature_scale,
         "n_clusters": model.n_clusters,
         "inertia": model.inertia,
         "clusters": [

@@ -111,4 +111,4 @@ class TextFile(InputFile):
         for row in np.flatnonzero(np.asarray(pc.match_substring(column, "\n"))):
             cells = column[row].as_py().split("\n")[1].split(self._layout.separator)
             if len(cells) == len(self.columns) and all(is_number_like(cells[at]) for at in numeric):
-                raise self._unclosed_quote(first_row + row)
+                raise self._unclosed_quote(first_row + int(row))

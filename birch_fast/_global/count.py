@@ -1,0 +1,87 @@
+"""n_clusters="auto": how many clusters the subclusters form.
+
+A partition is scored as a mixture of Gaussians that own their rows outright, with one shape and
+each its own size, by its log-likelihood less the BIC penalty. Halving a true Gaussian gains less
+in volume than it costs to say which half each row is in, so the score peaks at natural clusters.
+"""
+
+from collections.abc import Callable
+from functools import cache
+
+import numpy as np
+
+from .._feature import CFArray
+from .._input import Floats, Indices
+from .dendrogram import count_distinct, cut_into
+
+MOST_CLUSTERS = 1000
+SHAPE_AXES = 32  # principal axes along which the shape is measured; beyond them it is round
+NO_VARIANCE = 1e-14  # of the total: what rounding leaves of none
+PRIOR_ROWS = 10  # a cluster's variance is drawn towards the average as if by this many rows
+
+
+def choose_count(
+    leaves: CFArray, linkage: Floats, n_rows: int, final_cut: Callable[[int], Indices]
+) -> int:
+    """Survey the dendrogram's cuts, then climb among the partitions that `final_cut` makes."""
+    # Weights of 1 or more are counts; smaller ones only say how the rows compare.
+    n = max(n_rows, leaves.weights.sum()) if leaves.weights.min() >= 1 else n_rows
+    most = min(MOST_CLUSTERS, max(len(linkage) // 4, 50), count_distinct(linkage), max(n // 3, 2))
+    if most == 1:
+        return 1
+    scorer = _Scorer(leaves, n)
+    rough = cache(lambda count: scorer.score(cut_into(linkage, count), count))
+    final = cache(lambda count: scorer.score(final_cut(count), count))
+    counts = np.unique(np.geomspace(1, most, 60).round().astype(int)).tolist()
+    peak = _climb(rough, max(counts[1:], key=rough), 8, int(most))
+    # Evenly spread clusters score close to one cluster, so compare at their best.
+    return max(1, _climb(final, peak, 2, int(most)), key=final)
+
+
+def _climb(score: Callable[[int], float], count: int, stride: int, most: int) -> int:
+    for _ in range(12):
+        best = max(range(max(count - stride, 1), min(count + stride, most) + 1), key=score)
+        if best == count:
+            break
+        count = best
+    return count
+
+
+class _Scorer:
+    def __init__(self, leaves: CFArray, n_rows: float) -> None:
+        whole = leaves.pooled(np.zeros(len(leaves.weights), np.intp), 1)
+        self.n_rows, self.n_features = n_rows, leaves.centers.shape[1]
+        shares = leaves.weights / whole.weights[0]
+        centers = (leaves.centers - whole.centers[0]) / whole.radii[0]
+        self.leaves = CFArray(centers, shares, leaves.sse / whole.sse[0])
+        n_axes = min(SHAPE_AXES, max(int(n_rows) // 10, 2))
+        if self.n_features > n_axes:
+            sample = slice(None, None, -(-len(shares) // 500))
+            spread = (centers * np.sqrt(shares)[:, None])[sample]
+            centers = centers @ np.linalg.svd(spread, full_matrices=False)[2][:n_axes].T
+        self.projected = self.leaves._replace(centers=np.ascontiguousarray(centers))
+
+    def score(self, groups: Indices, count: int) -> float:
+        """For each row. The data has been scaled to a total variance of 1."""
+        n = self.n_rows
+        _, shares, errors = self.leaves.pooled(groups, count)
+        average = errors.sum() + NO_VARIANCE
+        sizes = (errors * n + PRIOR_ROWS * average) / (shares * n + PRIOR_ROWS)
+        sizes /= np.exp(shares @ np.log(sizes))
+        variances = self._shape(groups, sizes, errors) * n / max(n - count, 1) + NO_VARIANCE
+        dimensions = variances.sum() ** 2 / (variances**2).sum()
+        penalty = count * (dimensions + 2) * np.log(n) / n
+        return float(shares @ np.log(shares) - (np.log(variances).sum() + penalty) / 2)
+
+    def _shape(self, groups: Indices, sizes: Floats, errors: Floats) -> Floats:
+        """The eigenvalues of the scatter within the clusters, each brought to one size."""
+        centers, shares, sse = self.projected
+        inner = np.bincount(groups, sse, len(sizes))
+        offsets = centers - self.projected.pooled(groups, len(sizes)).centers[groups]
+        scatter = offsets.T @ (offsets * (shares / sizes[groups])[:, None])
+        measured = np.maximum(np.linalg.eigvalsh(scatter), 0)
+        n_others = self.n_features - len(measured)
+        between = (errors - inner) @ (1 / sizes)
+        others = np.full(n_others, max(between - measured.sum(), 0) / max(n_others, 1))
+        # The scatter within the subclusters has unknown directions, and is spread evenly.
+        return np.concatenate([measured, others]) + inner.sum() / self.n_features

@@ -1,0 +1,11 @@
+"""What a global step hands on: clusters, and the rule by which rows get their labels."""
+
+from .anomaly import LowestScores, Scorer
+from .labeller import Labeller, OutlierRule, Totals, usable_radii
+from .partition import Dendrogram, Partition
+from .rules import NearestTarget, Rule
+
+__all__ = [
+    "Dendrogram", "Labeller", "LowestScores", "NearestTarget", "OutlierRule", "Partition", "Rule",
+    "Scorer", "Totals", "usable_radii",
+]  # fmt: skip

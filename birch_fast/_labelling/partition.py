@@ -1,0 +1,66 @@
+"""The clusters that Phases 3 and 4 arrive at."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from .._feature import CFArray
+from .._input import Floats, Indices
+from .labeller import Labeller, OutlierRule
+from .rules import NearestTarget, Rule
+
+
+class Dendrogram(NamedTuple):
+    matrix: Floats  # in SciPy's format
+    leaves: Indices  # the leaf of each subcluster, or -1
+
+
+@dataclass(frozen=True, eq=False)
+class Partition:
+    """Clusters in scaled units, and the rule that gives rows to them."""
+
+    centers: Floats
+    weights: Floats
+    radii: Floats
+    inertia: float
+    rule: Rule
+    subcluster_labels: Indices
+    dendrogram: Dendrogram | None = None
+    outliers: OutlierRule = field(default_factory=OutlierRule)
+
+    @classmethod
+    def of(cls, clusters: CFArray, rule: Rule, subcluster_labels: Indices) -> "Partition":
+        inertia = float(clusters.sse.sum())
+        return cls(
+            clusters.centers, clusters.weights, clusters.radii, inertia, rule, subcluster_labels
+        )
+
+    @cached_property
+    def labeller(self) -> Labeller:
+        limits = self.outliers.limits(self.radii, self.weights)
+        return Labeller(self.rule, self.centers, limits, self.outliers)
+
+    @property
+    def labels_by_centers(self) -> bool:
+        return isinstance(self.rule, NearestTarget) and self.rule.target_labels is None
+
+    def with_clusters(self, clusters: CFArray, rule: Rule | None = None) -> "Partition":
+        """Where rows go to the nearest centre, the rule follows the centres."""
+        if rule is None:
+            has_moved = self.labels_by_centers and clusters.centers is not self.centers
+            rule = NearestTarget(clusters.centers) if has_moved else self.rule
+        return replace(
+            self, centers=clusters.centers, weights=clusters.weights, radii=clusters.radii,
+            inertia=float(clusters.sse.sum()), rule=rule,
+        )  # fmt: skip
+
+    def renumbered(self, ids: Indices) -> "Partition":
+        """Cluster c becomes `ids[c]`, which is a permutation."""
+        order = np.argsort(ids)
+        return replace(
+            self, centers=self.centers[order], weights=self.weights[order], radii=self.radii[order],
+            rule=self.rule.renumbered(ids),
+            subcluster_labels=np.append(ids, -1)[self.subcluster_labels],
+        )  # fmt: skip

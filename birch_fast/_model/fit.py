@@ -1,0 +1,81 @@
+"""The three ways in which a model begins: from rows, from a tree, or from a first batch."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from .._feature import CFArray
+from .._input import Floats, InMemory, Preprocessor, Source, Table
+from .._parameters import TREE_PARAMETERS, Parameters
+from .._refinement import Scanner
+from .._runtime import core, phase, thread_pool
+from .._tree import Summary
+from .model import CUTS, Model
+from .phases import find_clusters
+
+
+def fit(source: Source, parameters: Parameters, will_label: bool = False) -> Model:
+    """All four phases. With `will_label`, the caller labels the rows later."""
+    if not isinstance(source, InMemory):
+        parameters.require_streamable(source.name)
+    with thread_pool(parameters.n_jobs) as pool:
+        header = source.header()
+        for_tree = parameters.for_columns(header.labels)
+        if parameters.feature_scale == "standard":
+            for_tree = replace(
+                for_tree, feature_scale=_deviations(source, parameters, pool).tolist()
+            )
+        with phase(pool, parameters.progress, "building the tree", source.n_rows):
+            summary = source.insert_into(Summary(header.n_features, for_tree), pool)
+        if not len(summary):
+            raise ValueError("there are no rows to cluster, or every sample_weight is zero")
+        summary.core.reabsorb_outliers()
+        scanner = Scanner(source, summary.preprocessor, parameters, pool, will_label)
+        partition = find_clusters(summary.snapshot(), parameters, pool, scanner)
+    return Model(summary, parameters, header.names, partition, scanner.labels)
+
+
+def fit_tree(summary: Summary, n_clusters: Any, given: dict[str, Any]) -> Model:
+    """Phases 2 and 3, on a copy."""
+    own = summary.parameters.as_dict((*TREE_PARAMETERS, "n_jobs"))
+    if n_clusters is not None or given.keys() & set(CUTS):
+        own |= dict.fromkeys(CUTS)  # a diameter shaped the tree, and need not cut the clusters
+    parameters = Parameters.checked(n_clusters=n_clusters, **own | given)
+    for name in set(TREE_PARAMETERS) - {*CUTS, "outliers"}:
+        if getattr(parameters, name) != own[name]:
+            raise ValueError(f"{name} cannot change: the tree was built with {own[name]!r}")
+    if not len(summary):
+        raise ValueError("the tree is empty")
+    model = Model(summary.copy(), parameters)
+    model.summary.core.reabsorb_outliers()
+    model.run_global_step(parameters)
+    return model
+
+
+def start_stream(table: Table, parameters: Parameters) -> Model:
+    table.require_rows()
+    model = Model(
+        Summary(table.n_features, parameters.for_columns(table.labels)), parameters, table.names
+    )
+    model.update(table, parameters)
+    return model
+
+
+def _deviations(source: Source, parameters: Parameters, pool: core.ThreadPool) -> Floats:
+    """Each feature's standard deviation, or 1 where it is constant but for rounding."""
+    plain = Preprocessor.create(source.header().n_features, None, False, parameters.order)
+    with phase(pool, parameters.progress, "measuring the features", source.n_rows):
+        moments = source.fold(plain, _moments, _joined_moments, pool)
+    return np.where(moments.radii > 1e-15 * np.abs(moments.centers[:, 0]), moments.radii, 1.0)
+
+
+def _moments(rows: core.Rows, pool: core.ThreadPool) -> CFArray:
+    """A CF for each feature."""
+    weight, means, sse = rows.moments(pool)
+    return CFArray(means[:, None], np.full(len(means), weight), sse)
+
+
+def _joined_moments(first: CFArray, second: CFArray) -> CFArray:
+    features = np.arange(len(first.weights))
+    return first.followed_by(second).pooled(np.r_[features, features], len(features))

@@ -1,0 +1,102 @@
+"""The driver of Phases 2 to 4. Fits, streams, trees, Dask and `recluster` all come here."""
+
+import sys
+import warnings
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from .._feature import CFArray
+from .._global import step_for
+from .._global.ids import keep_ids
+from .._global.leaves import condensed
+from .._global.sifting import radius_corrections
+from .._input import rows_of
+from .._labelling import LowestScores, OutlierRule, Partition, Scorer
+from .._parameters import Parameters
+from .._refinement import Scanner
+from .._runtime import core, phase
+from .._tree import Snapshot
+from .._tree.cover import LABEL_LIMIT
+from .._tuning import SCORING_SUBCLUSTERS
+
+SMALLEST_SCALE = 1e-140  # below it, squared distances vanish in float64
+
+
+def find_clusters(
+    tree: Snapshot,
+    parameters: Parameters,
+    pool: core.ThreadPool,
+    scanner: Scanner | None = None,
+    previous: Partition | None = None,
+) -> Partition:
+    """Phase 4 runs if there are rows to scan. The clusters keep the ids of `previous`."""
+    _check_scale(tree.subclusters)
+    step = step_for(parameters)
+    with phase(pool, scanner is not None and parameters.progress, "global clustering", None):
+        partition = _with_outlier_rule(step.cluster(tree, pool), tree, parameters, pool, scanner)
+    if scanner is not None:
+        partition = step.refine(partition, tree, scanner)
+    if previous is not None and (parameters.n_clusters is not None or parameters.diameter):
+        partition = keep_ids(partition, tree.subclusters, previous, pool)
+    _warn_if_too_few(partition, tree, parameters)
+    return partition
+
+
+def scorer_for(tree: Snapshot, pool: core.ThreadPool) -> Scorer:
+    return Scorer.of(condensed(tree.subclusters, Parameters(None), SCORING_SUBCLUSTERS, pool).cfs)
+
+
+def distance_limits(parameters: Parameters) -> OutlierRule:
+    """The part of the outlier rule that follows from the parameters alone."""
+    factor = parameters.outlier_factor if parameters.outliers is True else None
+    return OutlierRule(
+        factor, parameters.max_diameter and LABEL_LIMIT * parameters.max_diameter / 2
+    )
+
+
+def _with_outlier_rule(
+    partition: Partition, tree: Snapshot, parameters: Parameters, pool: core.ThreadPool,
+    scanner: Scanner | None,
+) -> Partition:  # fmt: skip
+    rule, radii, subclusters = distance_limits(parameters), partition.radii, tree.subclusters
+    if rule.factor is not None:
+        radii = radii * radius_corrections(subclusters, partition.subcluster_labels, len(radii))
+    if share := parameters.outlier_share:
+        scorer = scorer_for(tree, pool)
+        if scanner is not None:
+            visit = partial(scorer.lowest_scores, share * tree.weight)
+            lowest = scanner.fold(visit, LowestScores.joined)
+        else:  # a subcluster's rows lie farther from the others than its centre does
+            scores = -np.hypot(scorer.score(rows_of(subclusters.centers), pool), subclusters.radii)
+            lowest = LowestScores.among(
+                scores, subclusters.weights, share * subclusters.weights.sum()
+            )
+        rule = rule._replace(scorer=scorer, min_score=lowest.cutoff)
+    return replace(partition, radii=radii, outliers=rule)
+
+
+def _check_scale(subclusters: CFArray) -> None:
+    if subclusters.sse.max() < SMALLEST_SCALE**2:
+        largest = np.abs(subclusters.centers).max()
+        if largest > 0 and largest * np.sqrt(min(subclusters.weights.max(), 1)) < SMALLEST_SCALE:
+            raise ValueError(
+                f"the values of X are near {largest:.0e}, where squared distances underflow. "
+                "Multiply the data by a constant, or pass a small one as feature_scale"
+            )
+
+
+def _warn_if_too_few(partition: Partition, tree: Snapshot, parameters: Parameters) -> None:
+    wanted, found = parameters.count or 0, len(partition.centers)
+    if found >= wanted:
+        return
+    cause = "lower the threshold"
+    if partition.inertia == 0 or not tree.subclusters.sse.any():
+        cause = "X has no more distinct rows"
+    elif parameters.threshold == "auto":
+        cause = "X has too few distinct rows, or max_subclusters is too low"
+    # scikit-learn's users expect its warning class; no one else should pay to import it.
+    category = getattr(sys.modules.get("sklearn.exceptions"), "ConvergenceWarning", UserWarning)
+    message = f"Found {found} clusters where {wanted} were asked for: {cause}"
+    warnings.warn(message, category, stacklevel=5)

@@ -1,0 +1,38 @@
+"""Parameters that cannot be had together."""
+
+from typing import Any
+
+
+def refuse_contradictions(given: Any) -> None:
+    """`given` is a `Parameters` whose values have each been checked."""
+
+    def refuse(first: str, second: str, reason: str) -> None:
+        values = (f"{name}={getattr(given, name)!r}" for name in (first, second))
+        raise ValueError(f"{' contradicts '.join(values)}: {reason}")
+
+    def refuse_any(first: str, others: list[str], reason: str) -> None:
+        for name in others:
+            if getattr(given, name) != getattr(type(given), name):
+                refuse(first, name, reason)
+
+    if given.split_factor is not None:
+        reason = "a budget merges subclusters, which would take leaves past the split factor"
+        if given.threshold == "auto":
+            refuse("split_factor", "threshold", f"{reason}. Give the threshold as a number")
+        if isinstance(given.max_subclusters, int):
+            refuse("split_factor", "max_subclusters", reason)
+        refuse_any("split_factor", ["memory_limit"], reason)
+    if given.page_size is not None:
+        reason = "the page size sets both node capacities"
+        refuse_any("page_size", ["branching_factor", "leaf_capacity"], reason)
+    for name in ("max_diameter", "rms_diameter"):
+        if getattr(given, name) is not None and given.n_clusters is not None:
+            refuse(name, "n_clusters", "both say where to cut. Pass n_clusters=None")
+    if given.max_diameter is not None:
+        refuse_any("max_diameter", ["rms_diameter"], "both say where to cut")
+    if given.has_foreign_clusterer:
+        refuse_any("n_clusters", ["linkage"], "a clusterer takes the place of the global step")
+    if given.threshold == "auto" and given.max_subclusters is None and not given.memory_limit:
+        refuse("threshold", "max_subclusters", "an automatic threshold needs a budget")
+    if isinstance(given.max_subclusters, int) and (given.count or 0) > given.max_subclusters:
+        refuse("n_clusters", "max_subclusters", "every cluster needs a subcluster")

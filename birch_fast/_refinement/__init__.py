@@ -1,0 +1,7 @@
+"""Phase 4: scans of the rows that label them, and improve the clusters where that pays."""
+
+from .lloyd import refine_centers
+from .repair import conclude, narrow
+from .scanner import Scanner
+
+__all__ = ["Scanner", "conclude", "narrow", "refine_centers"]

@@ -1,0 +1,26 @@
+"""What is read out of a tree, and kept until the tree changes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from .._feature import CFArray
+from .._runtime import core
+from .cover import Cover
+
+
+@dataclass(frozen=True, eq=False)
+class Snapshot:
+    """A tree at one moment, in scaled units. This is all that a global step sees of the rows."""
+
+    subclusters: CFArray
+    n_rows: int
+    weight: float  # of all the rows, those set aside as outliers included
+    cover: Cover | None
+    version: int
+
+    @cached_property
+    def index(self) -> core.Centers:
+        """It finds each row's nearest subcluster."""
+        if not len(self.subclusters.weights):
+            raise ValueError("the tree is empty")
+        return core.Centers(self.subclusters.centers)

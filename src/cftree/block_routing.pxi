@@ -1,0 +1,272 @@
+# Insertion by blocks, first step: threads route chunks of a block down the tree as it stands.
+
+cdef enum:
+    BLOCK_CHUNKS = 16
+    WIDEST_TOP = 112  # entries below a thin root that are screened at once, to save a level
+
+# Rows of one chunk that reached one leaf.
+cdef struct Segment:
+    Node* leaf
+    Row* rows
+    intp n_rows
+    LeafRows* share
+    Segment* next  # the leaf's rows from a later chunk
+
+# All the rows of a block that reached one leaf.
+cdef struct LeafRows:
+    Segment* segments
+    Row* rows
+    intp n_rows
+    bint has_refused
+
+cdef struct Router:
+    Workspace* space
+    PackedCenters packed      # for the leaf in hand
+    Row* unsorted    # one chunk
+    intp* counts     # one for each entry of a node
+    double* scores   # likewise, three times
+
+cdef struct Block:
+    Tree* tree
+    const Source* source
+    bint screens       # route in float32; sparse rows are searched in float64
+    Node* top          # where routing starts
+    intp position
+    intp n_rows
+    intp chunk_rows    # in this block
+    intp next_memo     # the position from which a sweep may start one again
+    Row* rows          # chunk by chunk, each sorted by leaf
+    Segment* segments  # chunk by chunk
+    intp n_segments[BLOCK_CHUNKS]
+    ReadBuffer buffers[BLOCK_CHUNKS]
+    Row* by_leaf       # the same rows, leaf by leaf
+    LeafRows* leaves      # of the leaves that rows reached
+    Router* routers
+
+
+cdef intp max_block_rows(const Source* source) noexcept nogil:
+    """What a block has room for. It must not depend on the tree, whose budget may grow."""
+    return 32768 if source.sparse else clamp(
+        min(max(2 ** 20 // source.n_features, 4096), 2 ** 23 // source.n_features), 64, 32768
+    )
+
+
+cdef intp best_block_rows(const Tree* tree, const Source* source) noexcept nogil:
+    """About 8 MB of float64, to stay in the cache, yet enough to pay for laying out the leaves."""
+    cdef intp most = max_block_rows(source), fewest = 2 * clamp(tree.max_entries, 1024, 2048)
+    most = min(most, max(2 ** 29 // (tree.leaf_capacity * (source.n_features + 8)), 64)) if (
+        tree.leaf_capacity > LARGE_NODE
+    ) else most
+    return most if source.sparse else min(max(2 ** 20 // source.n_features, fewest), most)
+
+
+cdef inline intp rows_per_chunk(intp n_rows, intp n_features) noexcept nogil:
+    """Narrow rows need long chunks, for each leaf's share of one to fill the lanes."""
+    return max(ceil_div(n_rows, BLOCK_CHUNKS), clamp(16384 // n_features, 256, 1280))
+
+
+cdef int allocate_packed_node(
+    PackedCenters* packed, Arena* arena, const Tree* tree, intp capacity
+) except -1 nogil:
+    allocate_packed(packed, arena, capacity, tree.n_features, False, FLOAT_LANES)
+    # D3 turns on each entry's own diameter. A block leaves those as they were, so all its rows
+    # would go to the tightest entry; it is proposed the nearest centre instead.
+    packed.kind = EUCLIDEAN if tree.distance == INTRACLUSTER else tree.distance
+    if packed.kind == VARIANCE:
+        packed.inverse_weights = <float*>allocate_zeroed(
+            arena, capacity + FLOAT_LANES, sizeof(float)
+        )
+    return 0
+
+
+cdef int allocate_block(Block* block, Arena* arena, intp n_workers) except -1 nogil:
+    """`block` has its tree and source set."""
+    cdef const Tree* tree = block.tree
+    cdef const Source* source = block.source
+    cdef intp worker, d = tree.n_features
+    cdef intp widest = max(tree.branching_factor, tree.leaf_capacity, <intp>WIDEST_TOP)
+    cdef intp n_rows = min(source.n_rows, max_block_rows(source))
+    cdef Router* router
+    block.screens = not source.sparse
+    block.rows = <Row*>allocate(arena, n_rows, sizeof(Row))
+    block.segments = <Segment*>allocate(arena, n_rows, sizeof(Segment))
+    block.by_leaf = <Row*>allocate(arena, n_rows, sizeof(Row))
+    block.leaves = <LeafRows*>allocate(arena, n_rows, sizeof(LeafRows))
+    block.routers = <Router*>allocate(arena, n_workers, sizeof(Router))
+    for worker in range(n_workers):
+        router = &block.routers[worker]
+        router.space = allocate_workspaces(arena, 1, widest, d, source.sparse, FLOAT_LANES)
+        if block.screens:
+            allocate_packed_node(&router.packed, arena, tree, tree.leaf_capacity)
+        router.unsorted = <Row*>allocate(arena, rows_per_chunk(n_rows, d), sizeof(Row))
+        router.counts = allocate_indices(arena, widest)
+        router.scores = allocate_doubles(arena, 3 * padded(widest))
+    return 0
+
+
+cdef void pack_node(PackedCenters* packed, const Node* node) noexcept nogil:
+    pack_centers(packed, <vfloat*>packed.lanes, node.centers, node.weights, node.count)
+    cdef intp slot
+    cdef float* norms = <float*>packed.lanes + packed.n_features * FLOAT_LANES
+    packed.total_weight = weight_of(node) if packed.kind == VARIANCE else 0
+    for slot in range(0 if packed.kind == EUCLIDEAN else node.count):
+        if packed.kind == VARIANCE:
+            packed.inverse_weights[slot] = inverse_weight(node.weights[slot], packed.total_weight)
+        elif packed.kind == INTERCLUSTER:
+            norms[lane_of(packed, slot, FLOAT_LANES)] += <float>(
+                node.sse[slot] / node.weights[slot] * packed.scale * packed.scale
+            )
+        else:
+            norms[lane_of(packed, slot, FLOAT_LANES)] = 0
+
+
+cdef int lay_out(Block* block, Node* node, Arena* arena) except -1 nogil:
+    """Lay out a subtree's inner nodes for screening."""
+    cdef intp slot
+    node.work = NULL
+    if node.is_leaf:
+        return 0
+    if block.screens:
+        node.work = allocate(arena, 1, sizeof(PackedCenters))
+        allocate_packed_node(<PackedCenters*>node.work, arena, block.tree, node.count)
+        pack_node(<PackedCenters*>node.work, node)
+    for slot in range(node.count):
+        lay_out(block, node.links[slot].child, arena)
+    return 0
+
+
+cdef void link_parents(Node* node) noexcept nogil:
+    cdef Node* child
+    cdef intp slot
+    for slot in range(0 if node.is_leaf else node.count):
+        child = node.links[slot].child
+        child.parent, child.slot = node, slot
+        link_parents(child)
+
+
+cdef int prepare_routes(Block* block, Arena* arena) except -1 nogil:
+    """Also tells each node where its parent holds it."""
+    cdef const Tree* tree = block.tree
+    cdef Node* root = tree.root
+    cdef Node* child
+    cdef intp i, slot, n_below = 0
+    for i in range(root.count if block.screens and tree.height > 2 else 0):
+        n_below += root.links[i].child.count
+    block.top = root
+    if 0 < n_below <= WIDEST_TOP:
+        block.top = empty_node(
+            allocate(arena, 1, node_bytes(n_below, tree.n_features)), n_below, tree.n_features
+        )
+        for i in range(root.count):
+            child = root.links[i].child
+            for slot in range(child.count):
+                append_entry(tree, block.top, entry_of(tree, child, slot), child.links[slot])
+    link_parents(root)
+    return lay_out(block, block.top, arena)
+
+
+cdef void search_slots(
+    const Block* block, Router* router, const Node* node, Row* rows, intp n
+) noexcept nogil:
+    cdef intp i
+    if block.source.sparse:
+        for i in range(n):
+            rows[i].slot = closest_to_sparse(
+                block.tree, node, &rows[i], router.scores, router.space.zeros
+            )
+    else:
+        for i in range(n):
+            rows[i].slot = closest_entry(
+                block.tree, node, CF(rows[i].values, rows[i].weight, 0), router.scores
+            )
+
+
+cdef intp choose_batch(
+    const Block* block, Router* router, const Node* node, const PackedCenters* packed, Row* rows,
+    intp n_rows, bint* trusts_screen,
+) noexcept nogil:
+    """Set the slots of the first rows, and return how many. A screen that fails is not retried."""
+    cdef double sq_distances[LANE_BATCH]
+    if trusts_screen[0] and screen_batch(packed, router.space, rows, n_rows):
+        return batch_rows(packed, n_rows)
+    trusts_screen[0] = False
+    if block.screens and packed.kind == EUCLIDEAN:
+        return match_batch(packed, router.space, rows, n_rows, sq_distances)
+    search_slots(block, router, node, rows, min(n_rows, TILE_ROWS))
+    return min(n_rows, TILE_ROWS)
+
+
+cdef bint choose_slots(
+    const Block* block, Router* router, const Node* node, Row* rows, intp n
+) noexcept nogil:
+    """For a node that is laid out. True if that has shown the rows' values to be good."""
+    cdef const PackedCenters* packed = <PackedCenters*>node.work
+    cdef bint trusts_screen = block.screens
+    cdef intp done = 0
+    while done < n:
+        done += choose_batch(block, router, node, packed, rows + done, n - done, &trusts_screen)
+    return trusts_screen and packed.is_modest
+
+
+cdef void sort_by_slot(
+    const Row* rows, intp n, Row* target, intp* ends, intp n_slots
+) noexcept nogil:
+    """A stable counting sort. Afterwards, `ends` holds where each slot's rows end."""
+    cdef intp i, slot
+    count_slots(rows, n, ends, n_slots)
+    for i in range(n):
+        slot = rows[i].slot
+        target[ends[slot]] = rows[i]
+        ends[slot] += 1
+
+
+cdef Segment* route(
+    const Block* block, Router* router, Node* node, Row* rows, intp n, Segment* segment
+) noexcept nogil:
+    """Sort the router's n rows, whose slots are chosen, into `rows`. Returns a free segment."""
+    cdef intp slot, end, start = 0
+    cdef Node* child
+    sort_by_slot(router.unsorted, n, rows, router.counts, node.count)
+    while start < n:
+        slot = rows[start].slot
+        child = node.links[slot].child
+        if child.is_leaf:
+            end = router.counts[slot]
+            segment[0] = Segment(child, rows + start, end - start, NULL, NULL)
+            segment += 1
+        else:
+            end = start + 1  # the counts do not outlive the call below
+            while end < n and rows[end].slot == slot:
+                end += 1
+            memcpy(router.unsorted, rows + start, (end - start) * sizeof(Row))
+            choose_slots(block, router, child, router.unsorted, end - start)
+            segment = route(block, router, child, rows + start, end - start, segment)
+        start = end
+    return segment
+
+
+cdef bint route_rows(
+    Block* block, Router* router, intp chunk, intp position, intp n
+) noexcept nogil:
+    """Read rows into a chunk's place in the block, sorted by leaf. False if reading fails."""
+    cdef Node* root = block.top
+    cdef Row* rows = block.rows + chunk * block.chunk_rows
+    cdef Segment* segments = block.segments + chunk * block.chunk_rows
+    cdef ReadBuffer* buffer = &block.buffers[chunk]
+    if root.is_leaf:
+        segments[0], block.n_segments[chunk] = Segment(root, rows, n, NULL, NULL), 1
+        return read_rows(block.source, position, n, rows, buffer)
+    if not read_unchecked(block.source, position, n, router.unsorted, buffer):
+        return False
+    if not choose_slots(block, router, root, router.unsorted, n) and not check_read_rows(
+        block.source, router.unsorted, n, buffer
+    ):
+        return False
+    block.n_segments[chunk] = route(block, router, root, rows, n, segments) - segments
+    return True
+
+
+cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
+    cdef Block* block = <Block*>job
+    cdef intp first = chunk * block.chunk_rows, n = min(block.chunk_rows, block.n_rows - first)
+    route_rows(block, &block.routers[worker], chunk, block.position + first, n)

@@ -1,0 +1,101 @@
+# Which subclusters are isolated: those with too little weight around them.
+#
+# Subclusters come in the order of the leaves, so near ones mostly stand near each other, and a
+# search goes outward from a subcluster's own place. Distances are D2, squared: two subclusters
+# are as far apart as their rows are on average.
+
+cdef enum:
+    REACH_SAMPLES = 48
+    REACH_WINDOW = 128       # places on either side that measure the usual reach
+    ISOLATION_WINDOW = 2048  # places on either side that may show a subcluster to have company
+
+cdef double USUAL_QUANTILE = 0.8  # of the weight: up to a fifth of the rows may be noise
+cdef double ISOLATION = 4.0       # times the usual reach
+cdef double FEWEST_NEIGHBOURS = 5  # rows: a few outliers side by side are outliers still
+
+
+cdef inline double intercluster(CFArray cfs, intp a, intp b, intp d) noexcept nogil:
+    return measure(
+        INTERCLUSTER, sq_distance(cfs.centers + a * d, cfs.centers + b * d, d),
+        cfs.weights[a], cfs.sse[a], cfs.weights[b], cfs.sse[b],
+    )
+
+
+cdef double reach_of(CFArray cfs, intp own, intp d, double wanted) noexcept nogil:
+    """How far a subcluster must look to find so much weight. Equal rows must look beyond them."""
+    cdef Keyed others[2 * REACH_WINDOW + 1]
+    cdef intp i, first = max(own - REACH_WINDOW, 0)
+    cdef intp n = min(own + REACH_WINDOW + 1, cfs.count) - first
+    for i in range(n):
+        others[i] = Keyed(intercluster(cfs, own, first + i, d), first + i)
+    sort_keyed(others, n)
+    for i in range(n):
+        wanted -= cfs.weights[others[i].index]
+        if wanted <= 0 and others[i].key > 0:
+            return others[i].key
+    return others[n - 1].key
+
+
+cdef double usual_reach(CFArray cfs, intp d, double wanted, Arena* arena) except -1 nogil:
+    """The reach that serves most of the weight."""
+    cdef Keyed* ranked = <Keyed*>allocate(arena, cfs.count, sizeof(Keyed))
+    cdef Keyed reaches[REACH_SAMPLES]
+    cdef intp i, own = -1, n = cfs.count
+    for i in range(n):
+        ranked[i] = Keyed(cfs.weights[i], i)
+    select_nth(ranked, n, n * 49 // 50)
+    # A heap of equal rows says no more about the rest than any heavy subcluster does.
+    cdef double heavy = ranked[n * 49 // 50].key, total = 0, passed = 0
+    for i in range(n):
+        total += min(cfs.weights[i], heavy)
+    for i in range(REACH_SAMPLES):
+        while own + 1 < n and (own < 0 or passed < (i + 0.5) / REACH_SAMPLES * total):
+            own += 1
+            passed += min(cfs.weights[own], heavy)
+        reaches[i] = Keyed(reach_of(cfs, own, d, wanted), i)
+    sort_keyed(reaches, REACH_SAMPLES)
+    return reaches[<intp>(USUAL_QUANTILE * REACH_SAMPLES)].key
+
+
+cdef bint is_isolated(
+    CFArray cfs, intp own, intp d, double reach, double wanted
+) noexcept nogil:
+    cdef intp other, step
+    for step in range(2 * min(cfs.count, <intp>ISOLATION_WINDOW)):
+        other = own + (step // 2 + 1 if step % 2 else -(step // 2))
+        if 0 <= other < cfs.count and intercluster(cfs, own, other, d) <= reach:
+            wanted -= cfs.weights[other]
+            if wanted <= 0:
+                return False
+    return True
+
+
+cdef inline double neighbourhood_rows(int64_t n_rows) noexcept nogil:
+    """It grows with the rows, so that noise stays noise, but its share falls."""
+    return max(sqrt(<double>n_rows) / 4, FEWEST_NEIGHBOURS)
+
+
+def find_isolated(centers, weights, sse, double row_weight, int64_t n_rows):
+    """Mark the subclusters whose neighbourhood is several times as wide as is usual."""
+    cdef CFArray cfs = cf_array_of(centers, weights, sse)
+    cdef uint8_t[::1] isolated = np.zeros(cfs.count, np.uint8)
+    cdef Arena arena = Arena(NULL)
+    cdef intp i, d = centers.shape[1]
+    cdef double reach, wanted = neighbourhood_rows(n_rows) * row_weight
+    try:
+        with nogil:
+            reach = ISOLATION ** 2 * usual_reach(cfs, d, wanted, &arena)
+            for i in range(cfs.count):
+                isolated[i] = is_isolated(cfs, i, d, reach, wanted)
+    finally:
+        free_arena(&arena)
+    return isolated.base.view(bool)
+
+
+def measure_reach(centers, weights, sse, double wanted):
+    """The squared distance within which most rows find the weight `wanted`."""
+    cdef Arena arena = Arena(NULL)
+    try:
+        return usual_reach(cf_array_of(centers, weights, sse), centers.shape[1], wanted, &arena)
+    finally:
+        free_arena(&arena)

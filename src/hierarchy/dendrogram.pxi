@@ -1,0 +1,52 @@
+# Linkage matrices in SciPy's format: numbering the merges, measuring and cutting the result.
+
+
+cdef number_merges(unordered):
+    """Sort rows of (member, member, height, _) by height, and name the clusters they join."""
+    cdef double[:, ::1] merges = unordered[np.argsort(unordered[:, 2], kind="stable")]
+    cdef intp i, a, b, n = merges.shape[0] + 1
+    cdef intp[::1] owners = np.arange(2 * n - 1)
+    for i in range(n - 1):
+        a = find_owner(&owners[0], <intp>merges[i, 0])
+        b = find_owner(&owners[0], <intp>merges[i, 1])
+        owners[a] = owners[b] = n + i
+        merges[i, 0], merges[i, 1] = min(a, b), max(a, b)
+        merges[i, 3] = (1 if a < n else merges[a - n, 3]) + (1 if b < n else merges[b - n, 3])
+    return merges.base
+
+
+def cut_dendrogram(const double[:, ::1] linkage, const uint8_t[::1] made):
+    """For each leaf, the highest node that it reaches by the merges marked in `made`."""
+    cdef intp i, n = linkage.shape[0] + 1
+    cdef intp[::1] tops = np.arange(2 * n - 1)
+    for i in reversed(range(n - 1)):
+        if made[i]:
+            tops[<intp>linkage[i, 0]] = tops[<intp>linkage[i, 1]] = tops[n + i]
+    return tops.base[:n]
+
+
+def widest_diameters(
+    const double[:, ::1] linkage, const double[:, ::1] leaf_centers, leaf_weights, leaf_sse
+):
+    """For every node, leaves first: the widest diameter at or below it."""
+    cdef intp i, a = 0, b = 0, n = leaf_centers.shape[0], d = leaf_centers.shape[1]
+    cdef double[:, ::1] centers = np.array(leaf_centers)
+    cdef double[::1] weights = np.resize(leaf_weights, 2 * n - 1)
+    cdef double[::1] sse = np.resize(leaf_sse, 2 * n - 1), widest = np.empty(2 * n - 1)
+    cdef intp[::1] homes = np.arange(2 * n - 1)  # the row of `centers` that each node uses
+    cdef double* center
+    cdef double* other
+    with nogil:
+        for i in range(2 * n - 1):
+            if i >= n:
+                a, b = <intp>linkage[i - n, 0], <intp>linkage[i - n, 1]
+                homes[i], weights[i], sse[i] = homes[a], weights[a], sse[a]
+                center, other = &centers[homes[a], 0], &centers[homes[b], 0]
+                add_cf(
+                    center, &weights[i], &sse[i], CF(other, weights[b], sse[b]),
+                    sq_distance(center, other, d), d,
+                )
+            widest[i] = sqrt(measure(INTRACLUSTER, 0, weights[i], sse[i], 0, 0))
+            if i >= n:
+                widest[i] = max(widest[i], widest[a], widest[b])
+    return widest.base

@@ -1,0 +1,319 @@
+# The block reader: any input becomes checked, scaled float64 rows, a few at a time.
+
+cdef double LARGEST_VALUE = 1e120  # leaves room to square, weight and sum in float64
+
+cdef enum:
+    PIECE_ROWS = 256
+    PIECE_COLUMNS = 8
+    SAMPLE_RUN = 16  # consecutive rows in a sample
+
+cdef enum Layout:
+    BY_ROW     # a matrix whose features lie closer together than its rows
+    BY_COLUMN  # one array for each feature: Fortran order, data frames
+    CSR
+
+cdef struct Row:
+    const double* values
+    const int32_t* indices  # the feature of each value; NULL in a dense row
+    double weight
+    int32_t n_values
+    int32_t slot            # the entry or centre that the latest search chose
+
+cdef struct Source:
+    intp n_rows
+    intp n_features
+    Layout layout
+    StridedArray values            # BY_ROW: the first row. CSR: the stored values
+    intp row_step           # BY_ROW: bytes between rows
+    StridedArray* columns          # BY_COLUMN
+    StridedArray starts            # CSR: indptr
+    StridedArray indices           # CSR
+    bint sparse             # CSR that is served as sparse rows
+    const double* weights   # or NULL
+    const double* divisors  # or NULL
+    bint normalize
+    const intp* order       # the row at each position, or NULL
+    intp run_length         # nonzero for the representative order
+    intp run_step
+    intp sample_step        # nonzero for a sample: one run is read from each such stretch
+    bint checked            # the values are known to be good
+    int64_t first_row       # the number that messages give row 0
+
+cdef enum Outcome:
+    READ, BAD_VALUE, NO_MEMORY
+
+# Where one reader keeps converted rows. Zero it to start. It grows as needed.
+cdef struct ReadBuffer:
+    double* room     # the values start at its first cache line
+    int32_t* indices
+    intp capacity
+    int32_t* places  # sparse rows: where each feature last stood in its row
+    Outcome outcome  # the first failure sticks
+
+
+cdef void free_buffer(ReadBuffer* buffer) noexcept nogil:
+    free(buffer.room)
+    free(buffer.indices)
+    free(buffer.places)
+
+
+cdef bint make_room(ReadBuffer* buffer, const Source* source, intp n_values) noexcept nogil:
+    if n_values >= buffer.capacity:
+        free_buffer(buffer)
+        buffer.capacity = n_values + 1
+        buffer.room = <double*>malloc(buffer.capacity * sizeof(double) + CACHE_LINE)
+        if source.sparse:
+            buffer.indices = <int32_t*>malloc(buffer.capacity * sizeof(int32_t))
+            buffer.places = <int32_t*>calloc(source.n_features, sizeof(int32_t))
+    if buffer.room == NULL or (source.sparse and (buffer.indices == NULL or buffer.places == NULL)):
+        buffer.outcome = NO_MEMORY
+    return buffer.outcome == READ
+
+
+cdef void scatter_order(Source* source) noexcept nogil:
+    """Read one row from every run first, then the rest of each run, both in scattered order."""
+    # Wide dense rows get longer runs: stored by column, they are slow to read a few at a time.
+    cdef intp n_runs = clamp(2 ** 17 // source.n_features, 512 if source.sparse else 256, 4096)
+    if source.n_rows > 2:
+        source.run_length = ceil_div(source.n_rows, n_runs)
+        source.run_step = scatter_step(source.n_rows // source.run_length)
+
+
+cdef inline intp locate(const Source* source, intp position, intp* length) noexcept nogil:
+    """The row read at `position`. Cuts `length` down to the rows that follow it directly."""
+    cdef intp n_runs, run, offset = 0
+    if source.sample_step:
+        run, offset = position // SAMPLE_RUN, position % SAMPLE_RUN
+        length[0] = min(length[0], SAMPLE_RUN - offset)
+        offset += scramble(run) % (source.sample_step - SAMPLE_RUN + 1)
+        position = run * source.sample_step + offset
+    if source.order != NULL:
+        length[0] = 1
+        return source.order[position]
+    if source.run_length == 0:
+        return position
+    n_runs = source.n_rows // source.run_length
+    if position >= n_runs * source.run_length:
+        return position
+    if position < n_runs:
+        run, length[0] = position, 1
+    else:
+        run = (position - n_runs) // (source.run_length - 1)
+        offset = 1 + (position - n_runs) % (source.run_length - 1)
+        length[0] = min(length[0], source.run_length - offset)
+    return run * source.run_step % n_runs * source.run_length + offset
+
+
+cdef inline bint is_packed(const Source* source) noexcept nogil:
+    return (
+        source.layout == BY_ROW and source.values.step == source.values.size
+        and source.row_step == source.n_features * source.values.size
+    )
+
+
+cdef inline bint is_read_in_place(const Source* source) noexcept nogil:
+    return (
+        is_packed(source) and holds_doubles(source.values)
+        and source.divisors == NULL and not source.normalize
+    )
+
+
+cdef void convert_columns(const Source* source, intp first, intp n, double* out) noexcept nogil:
+    """Turn columns into rows, a few at a time, so that both sides move by whole cache lines."""
+    cdef double widened[PIECE_COLUMNS * PIECE_ROWS]
+    cdef const double* lines[PIECE_COLUMNS]
+    cdef const char* ahead[PIECE_COLUMNS]
+    cdef const StridedArray* columns = source.columns
+    cdef const StridedArray* later
+    cdef intp c, row, down, across, start = 0, d = source.n_features
+    while start + PIECE_COLUMNS <= d:
+        later = columns + min(start + PIECE_COLUMNS, d - PIECE_COLUMNS)
+        for c in range(PIECE_COLUMNS):
+            lines[c] = as_doubles(columns[start + c], first, n, widened + c * PIECE_ROWS)
+            ahead[c] = later[c].data + first * later[c].step
+        row = 0
+        while row + PIECE_COLUMNS <= n:
+            for c in range(PIECE_COLUMNS):
+                prefetch(ahead[c] + row * later.step)
+            for down in range(PIECE_COLUMNS // SQUARE_SIDE):
+                for across in range(PIECE_COLUMNS // SQUARE_SIDE):
+                    c = across * SQUARE_SIDE
+                    transpose(out + row * d + start + c, d, lines + c, row)
+                row += SQUARE_SIDE
+        for c in range(PIECE_COLUMNS):
+            prefetch(ahead[c] + (n - 1) * later.step)
+        for row in range(n - n % PIECE_COLUMNS, n):
+            for c in range(PIECE_COLUMNS):
+                out[row * d + start + c] = lines[c][row]
+        start += PIECE_COLUMNS
+    for c in range(start, d):
+        read_values(columns[c], first, n, out + c, d)
+
+
+cdef void convert_rows(const Source* source, intp first, intp n, double* out) noexcept nogil:
+    """Write n consecutive rows, dense and as they stand in the input."""
+    cdef intp i, at, d = source.n_features
+    cdef StridedArray array = source.values
+    cdef double value
+    if is_packed(source):
+        read_values(array, first * d, n * d, out, 1)
+    elif source.layout == BY_ROW:
+        for i in range(n):
+            array.data = source.values.data + (first + i) * source.row_step
+            read_values(array, 0, d, out + i * d, 1)
+    elif source.layout == BY_COLUMN:
+        for i in range(ceil_div(n, PIECE_ROWS)):
+            at = i * PIECE_ROWS
+            convert_columns(source, first + at, min(PIECE_ROWS, n - at), out + at * d)
+    else:
+        memset(out, 0, n * d * sizeof(double))
+        for i in range(n):
+            for at in range(
+                read_index(source.starts, first + i), read_index(source.starts, first + i + 1)
+            ):
+                read_values(array, at, 1, &value, 1)
+                out[i * d + read_index(source.indices, at)] += value
+
+
+cdef inline bint is_good(double value) noexcept nogil:
+    return fabs(value) <= LARGEST_VALUE
+
+
+cdef bint all_good(const double* values, intp n) noexcept nogil:
+    cdef intp i
+    if squared_norm(values, n) <= LARGEST_VALUE * LARGEST_VALUE:
+        return True
+    for i in range(n):
+        if not is_good(values[i]):
+            return False
+    return True
+
+
+cdef inline void normalize_row(double* values, intp n) noexcept nogil:
+    cdef double length = sqrt(squared_norm(values, n))
+    if length < 1e-140:  # the squares have lost digits, or vanished
+        multiply(values, 1e200, n)
+        length = sqrt(squared_norm(values, n))
+    if length > 0:
+        multiply(values, 1 / length, n)
+
+
+cdef void read_dense(
+    const Source* source, intp position, intp n, Row* rows, ReadBuffer* buffer
+) noexcept nogil:
+    cdef intp i, first, length, done = 0, d = source.n_features
+    cdef bint buffered = not is_read_in_place(source)
+    cdef double* values
+    if buffered and not make_room(buffer, source, n * d):
+        return
+    while done < n:
+        length = n - done
+        first = locate(source, position + done, &length)
+        if buffered:
+            values = <double*>next_cache_line(buffer.room) + done * d
+            convert_rows(source, first, length, values)
+        else:
+            values = <double*>source.values.data + first * d
+            prefetch(values)
+        if source.divisors != NULL:
+            for i in range(length):
+                divide_each(values + i * d, source.divisors, d)
+        if not source.checked and not all_good(values, length * d):
+            buffer.outcome = BAD_VALUE
+            return
+        for i in range(length):
+            rows[done + i] = Row(values + i * d, NULL, 1, d, 0)
+        if source.normalize:
+            for i in range(length):
+                normalize_row(values + i * d, d)
+        if source.weights != NULL:
+            for i in range(length):
+                rows[done + i].weight = source.weights[first + i]
+        done += length
+
+
+cdef void read_sparse(
+    const Source* source, intp position, intp n, Row* rows, ReadBuffer* buffer
+) noexcept nogil:
+    cdef intp i, j, row, start, n_stored, n_kept, feature, place, one = 1, used = 0
+    cdef double* values
+    cdef int32_t* indices
+    for i in range(n):
+        row = locate(source, position + i, &one)
+        used += read_index(source.starts, row + 1) - read_index(source.starts, row)
+    if not make_room(buffer, source, used):
+        return
+    values, indices = <double*>next_cache_line(buffer.room), buffer.indices
+    for i in range(n):
+        row = locate(source, position + i, &one)
+        start = read_index(source.starts, row)
+        n_stored = read_index(source.starts, row + 1) - start
+        read_values(source.values, start, n_stored, values, 1)
+        n_kept = 0
+        for j in range(n_stored):
+            feature = read_index(source.indices, start + j)
+            place = buffer.places[feature]
+            if place < n_kept and indices[place] == feature:  # two entries in one cell add
+                values[place] += values[j]
+            else:
+                buffer.places[feature], indices[n_kept], values[n_kept] = n_kept, feature, values[j]
+                n_kept += 1
+        if source.divisors != NULL:
+            for j in range(n_kept):
+                values[j] /= source.divisors[indices[j]]
+        if not source.checked and not all_good(values, n_kept):
+            buffer.outcome = BAD_VALUE
+            return
+        if source.normalize:
+            normalize_row(values, n_kept)
+        rows[i] = Row(
+            values, indices, 1 if source.weights == NULL else source.weights[row], n_kept, 0
+        )
+        values += n_kept
+        indices += n_kept
+
+
+cdef bint read_rows(
+    const Source* source, intp position, intp n, Row* rows, ReadBuffer* buffer
+) noexcept nogil:
+    """Read n rows. They last until the buffer is used again. On failure, see `raise_failure`."""
+    if source.sparse:
+        read_sparse(source, position, n, rows, buffer)
+    else:
+        read_dense(source, position, n, rows, buffer)
+    return buffer.outcome == READ
+
+
+cdef inline void spread_row(const Row* row, double* dense) noexcept nogil:
+    """Write a sparse row into zeros. `clear_row` restores them."""
+    cdef intp i
+    for i in range(row.n_values):
+        dense[row.indices[i]] = row.values[i]
+
+
+cdef inline void clear_row(const Row* row, double* dense) noexcept nogil:
+    cdef intp i
+    for i in range(row.n_values):
+        dense[row.indices[i]] = 0
+
+
+cdef double sparse_separation(
+    Measure kind, const Row* row, const double* center, double center_norm,
+    intp n_features, double* zeros,
+) noexcept nogil:
+    """`separation` in time linear in the stored values, given the centre's norm for `kind`."""
+    cdef double value, other, total = center_norm
+    cdef intp i
+    for i in range(row.n_values):
+        value, other = row.values[i], center[row.indices[i]]
+        if kind == MANHATTAN:
+            total += fabs(value - other) - fabs(other)
+        else:
+            total += value * (value - 2 * other)
+    if total >= 1e-3 * center_norm:
+        return total * total if kind == MANHATTAN else total
+    # Too many digits cancelled.
+    spread_row(row, zeros)
+    total = separation(kind, zeros, center, n_features)
+    clear_row(row, zeros)
+    return total

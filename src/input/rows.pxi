@@ -1,0 +1,141 @@
+# The Python face of the reader.
+
+
+cdef Source packed_source(const double* values, intp n_rows, intp n_features) noexcept nogil:
+    """A C-ordered float64 matrix, to be read as it is."""
+    cdef Source source
+    memset(&source, 0, sizeof(Source))
+    source.n_rows, source.n_features, source.layout = n_rows, n_features, BY_ROW
+    source.values = StridedArray(
+        <const char*>values, sizeof(double), FLOAT64, sizeof(double), False
+    )
+    source.row_step = n_features * sizeof(double)
+    return source
+
+
+@cython.final
+cdef class Rows:
+    """Input of known shape and numeric type, read in place.
+
+    `data` is a matrix, a list of columns, or CSR's (data, indices, indptr) with valid indices.
+    """
+
+    cdef Source source
+    cdef Arena arena
+    cdef object data
+    cdef const double[::1] weights, divisors
+    cdef const intp[::1] order
+
+    def __cinit__(
+        self, data, intp n_rows, intp n_features, const double[::1] weights=None,
+        const double[::1] divisors=None, bint normalize=False, int64_t first_row=0,
+    ):
+        cdef Source* source = &self.source
+        cdef intp feature
+        self.data, self.weights, self.divisors = data, weights, divisors
+        source.n_rows, source.n_features = n_rows, n_features
+        source.normalize, source.first_row = normalize, first_row
+        source.weights = &weights[0] if weights is not None and n_rows else NULL
+        source.divisors = &divisors[0] if divisors is not None else NULL
+        if isinstance(data, tuple):
+            source.layout, source.values = CSR, strided_array_of(data[0])
+            source.indices, source.starts = strided_array_of(data[1]), strided_array_of(data[2])
+            # Narrow or well-filled rows cost no more when read dense.
+            source.sparse = n_features > 64 and len(data[0]) < n_rows * (n_features / 8.0)
+        elif isinstance(data, list):
+            source.layout = BY_COLUMN
+            source.columns = <StridedArray*>allocate(&self.arena, n_features, sizeof(StridedArray))
+            for feature in range(n_features):
+                source.columns[feature] = strided_array_of(data[feature])
+        elif n_features > 1 and n_rows > 1 and abs(data.strides[1]) > abs(data.strides[0]):
+            source.layout = BY_COLUMN
+            source.columns = <StridedArray*>allocate(&self.arena, n_features, sizeof(StridedArray))
+            source.columns[0] = strided_array_of(data)
+            step = data.strides[1]
+            for feature in range(1, n_features):
+                source.columns[feature] = source.columns[feature - 1]
+                source.columns[feature].data += <intp>step
+        else:
+            source.layout, source.values = BY_ROW, strided_array_of(data)
+            source.row_step = source.values.step
+            source.values.step = data.strides[1] if n_features > 1 else source.values.size
+
+    def __dealloc__(self):
+        free_arena(&self.arena)
+
+    def __len__(self):
+        return self.source.n_rows
+
+    @property
+    def first_row(self):
+        return self.source.first_row
+
+    @property
+    def given_weights(self):
+        return None if self.weights is None else self.weights.base
+
+    @property
+    def sparse(self):
+        return self.source.sparse
+
+    def are_good(self):
+        """Whether no value would be refused. If so, they are not checked again."""
+        cdef Threads threads
+        init_single_thread(&threads)
+        try:
+            with nogil:
+                check_values(&self.source, &threads)
+        except ValueError:
+            return False
+        return True
+
+    def sampled(self, intp n_rows):
+        """About n_rows of these rows, spread evenly. They must have been read in full before."""
+        cdef Rows sample = Rows.__new__(Rows, np.empty((0, 1)), 0, 1)
+        cdef intp n_runs = clamp(n_rows, 0, self.source.n_rows) // SAMPLE_RUN
+        if n_runs == 0 or not self.source.checked:
+            raise ValueError("these rows cannot be sampled")
+        sample.data, sample.source = self, self.source
+        sample.source.n_rows = n_runs * SAMPLE_RUN
+        sample.source.sample_step = self.source.n_rows // n_runs
+        return sample
+
+    def use_canonical_order(self, ThreadPool pool not None):
+        """From now on read the rows in an order that only their contents decide."""
+        self.source.order = NULL
+        if self.source.n_rows:
+            self.order = order_by_hash(&self.source, &pool.threads)
+            self.source.order, self.source.checked = &self.order[0], True
+
+    def to_array(self, intp start=0, n_rows=None):
+        """Rows as the kernels see them, in a new dense array."""
+        cdef intp i, n = self.source.n_rows - start if n_rows is None else n_rows
+        cdef double[:, ::1] dense = np.zeros((n, self.source.n_features))
+        cdef ReadBuffer buffer = ReadBuffer(NULL, NULL, 0, NULL, READ)
+        cdef Row row
+        for i in range(n):
+            if not read_rows(&self.source, start + i, 1, &row, &buffer):
+                break
+            if row.indices == NULL:
+                copy_values(&dense[i, 0], row.values, row.n_values)
+            else:
+                spread_row(&row, &dense[i, 0])
+        free_buffer(&buffer)
+        raise_any_failure(&self.source, &buffer, 1)
+        return dense.base
+
+    def row_weights(self, intp start, intp n_rows):
+        """The weights of the rows that `to_array` gives."""
+        cdef double[::1] weights = np.ones(n_rows)
+        cdef intp i, one = 1
+        for i in range(n_rows if self.source.weights != NULL else 0):
+            weights[i] = self.source.weights[locate(&self.source, start + i, &one)]
+        return weights.base
+
+    def moments(self, ThreadPool pool not None):
+        """The total weight, and each feature's mean and sum of squared deviations."""
+        cdef double[:, ::1] sums = np.zeros((3, self.source.n_features))
+        cdef Moments moments = Moments(0, &sums[0, 0], &sums[1, 0], &sums[2, 0])
+        with nogil:
+            measure_features(&self.source, &moments, &pool.threads)
+        return moments.total, sums.base[1], sums.base[2]

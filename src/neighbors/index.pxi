@@ -1,0 +1,167 @@
+# Building the index that search.pxi searches.
+
+
+cdef Row* rows_of(Arena* arena, const double* values, intp n, intp d) except NULL nogil:
+    cdef Row* rows = <Row*>allocate(arena, n, sizeof(Row))
+    cdef intp i
+    for i in range(n):
+        rows[i] = Row(values + i * d, NULL, 1, d, 0)
+    return rows
+
+
+cdef double* choose_pivots(
+    Arena* arena, const double* centers, intp n_centers, intp d, intp n_pivots
+) except NULL nogil:
+    """Half follow the density; half go where a sample of the centres is worst served."""
+    cdef intp i, j, chosen, farthest = 0, n_sample = min(n_centers, 6 * n_pivots)
+    cdef intp step = scatter_step(n_centers)
+    cdef double to_pivot
+    cdef double* pivots = allocate_doubles(arena, n_pivots * d)
+    cdef Keyed* sample = <Keyed*>allocate(arena, n_sample, sizeof(Keyed))
+    for j in range(n_sample):
+        sample[j] = Keyed(INFINITY, j * step % n_centers)
+    for i in range(n_pivots):
+        chosen = sample[i if 2 * i < n_pivots else farthest].index
+        copy_values(pivots + i * d, centers + chosen * d, d)
+        farthest = 0
+        for j in range(n_sample):
+            to_pivot = sq_distance(centers + sample[j].index * d, pivots + i * d, d)
+            sample[j].key = min(sample[j].key, to_pivot)
+            if sample[j].key > sample[farthest].key:
+                farthest = j
+    return pivots
+
+
+cdef int group_centers(
+    Index* index, Arena* arena, const double* centers, intp n, Threads* threads
+) except -1 nogil:
+    """Hand each centre to its nearest pivot, where `index` so far is a plain one of the pivots."""
+    cdef intp i, j, start = 0, d = index.n_features, n_groups = index.all.n_centers
+    cdef Row* rows = rows_of(arena, centers, n, d)
+    cdef double* sq_distances = allocate_doubles(arena, n)
+    cdef double* grouped = allocate_doubles(arena, n * d)
+    cdef intp* members = allocate_indices(arena, n)
+    cdef intp* ends = allocate_indices(arena, n_groups)
+    cdef Group* groups = <Group*>allocate_zeroed(arena, n_groups, sizeof(Group))
+    index.top = index.all
+    cdef intp stride = index.top.n_vectors * FLOAT_LANES
+    cdef double scale = index.top.scale * (1 + 1e-6)  # rounded up, so that the bounds hold
+    index.radii = <float*>allocate_zeroed(arena, stride, sizeof(float))
+    index.spans = <float*>allocate_zeroed(arena, n_groups * stride, sizeof(float))
+    match_all(index, rows, n, sq_distances, threads)
+    count_slots(rows, n, ends, n_groups)
+    for i in range(n):
+        j = rows[i].slot
+        members[ends[j]] = i
+        copy_values(grouped + ends[j] * d, centers + i * d, d)
+        ends[j] += 1
+        index.radii[j] = max(index.radii[j], <float>(sqrt(sq_distances[i]) * scale))
+    for i in range(n_groups):
+        if ends[i] > start:
+            groups[i].members = members + start
+            make_packed(&groups[i].packed, arena, grouped + start * d, ends[i] - start, d, False)
+            index.widest = max(index.widest, ends[i] - start)
+        start = ends[i]
+        for j in range(i + 1):
+            index.spans[i * stride + j] = index.spans[j * stride + i] = <float>(
+                2 * scale * sqrt(
+                    sq_distance(index.top.centers + i * d, index.top.centers + j * d, d)
+                )
+            )
+    index.groups, index.n_groups = groups, n_groups
+    return 0
+
+
+cdef double* weights_without_far(
+    Arena* arena, const double* centers, intp n, intp d
+) except NULL nogil:
+    """Weight 0 for far centres, which would pull the frame away and make every call a close one."""
+    cdef double* weights = allocate_doubles(arena, 2 * n + d)
+    cdef double* sq_distances = weights + n
+    cdef double* mean = sq_distances + n
+    cdef double n_kept, total
+    cdef bint dropped = True
+    cdef intp i
+    for i in range(n):
+        weights[i] = 1
+    while dropped:
+        n_kept, total, dropped = weighted_mean(mean, centers, weights, n, d), 0, False
+        for i in range(n):
+            sq_distances[i] = weights[i] * sq_distance(centers + i * d, mean, d)
+            total += sq_distances[i]
+        for i in range(n):
+            if sq_distances[i] > max(total / n_kept * 6, total / 4):
+                weights[i], dropped = 0, n_kept > n - 20
+    return weights
+
+
+cdef int make_packed(
+    PackedCenters* packed, Arena* arena, const double* centers, intp n, intp d, bint sparse
+) except -1 nogil:
+    allocate_packed(packed, arena, n, d, sparse, FLOAT_LANES)
+    cdef const double* weights = NULL
+    if not sparse:
+        weights = weights_without_far(arena, centers, n, d)
+    pack_centers(packed, <vfloat*>packed.lanes, centers, weights, n)
+    return 0
+
+
+cdef int prepare_prefix(Index* index, Arena* arena) except -1 nogil:
+    cdef const double* centers = index.all.centers
+    cdef intp i, j, n = index.all.n_centers, d = index.n_features
+    cdef double* cut = allocate_doubles(arena, n * PREFIX_FEATURES)
+    cdef double halfway
+    index.clear = allocate_doubles(arena, n)
+    for i in range(n):
+        copy_values(cut + i * PREFIX_FEATURES, centers + i * d, PREFIX_FEATURES)
+        index.clear[i] = INFINITY
+        for j in range(i):
+            halfway = sq_distance(centers + i * d, centers + j * d, d) / 4.000001
+            index.clear[i] = min(index.clear[i], halfway)
+            index.clear[j] = min(index.clear[j], halfway)
+    return make_packed(&index.prefix, arena, cut, n, PREFIX_FEATURES, False)
+
+
+cdef enum Effort:
+    PLAIN
+    PRUNED   # by groups, or by a prefix
+    GRIDDED  # and by a grid
+
+
+cdef inline Effort effort_repaid(intp n_centers, intp d, int64_t n_rows) noexcept nogil:
+    if repays_grid(n_centers, d, n_rows):
+        return GRIDDED
+    if n_centers < FEWEST_TO_GROUP:
+        return PRUNED if n_rows >= 64 * n_centers else PLAIN
+    if d <= KD_FEATURES and n_centers >= FEWEST_IN_KD_TREE:
+        return PRUNED if n_rows >= 300 else PLAIN
+    return PRUNED if n_rows >= 24 * sqrt(n_centers) else PLAIN
+
+
+cdef int build_index(
+    Index* index, Arena* arena, const double* centers, intp n, intp d, Effort effort, bint sparse,
+    Threads* threads,
+) except -1 nogil:
+    """The index lives in `arena`, and reads `centers` for as long as it is used."""
+    cdef bint prune = effort != PLAIN and not sparse
+    cdef double* pivots
+    index.n_features, index.n_groups, index.widest, index.clear = d, 0, n, NULL
+    index.centers, index.grid, index.kd_tree = centers, NULL, NULL
+    if prune and d <= KD_FEATURES and n >= FEWEST_IN_KD_TREE:
+        index.kd_tree = build_kd_tree(arena, centers, n, d, threads)
+        index.widest, index.all.sparse = 1, False
+    elif prune and n >= FEWEST_TO_GROUP and screening_work(n, d) > 5 * VISIT_WORK:
+        index.widest = min(<intp>(1.5 * sqrt(n)), MAX_GROUPS)
+        pivots = choose_pivots(arena, centers, n, d, index.widest)
+        make_packed(&index.all, arena, pivots, index.widest, d, False)
+        group_centers(index, arena, centers, n, threads)
+        index.all.n_centers = 0
+    if effort == GRIDDED:
+        index.grid = lay_grid(arena, centers, weights_without_far(arena, centers, n, d), n, d)
+    if index.kd_tree != NULL or (index.n_groups and n > MOST_TO_SCREEN):
+        return 0
+    index.widest = max(index.widest, n)
+    make_packed(&index.all, arena, centers, n, d, sparse)
+    if prune and n < FEWEST_TO_GROUP and d >= 3 * PREFIX_FEATURES:
+        prepare_prefix(index, arena)
+    return 0

@@ -1,0 +1,203 @@
+# A k-d tree over centres of a few features (Bentley, 1975), searched in float64.
+#
+# Nodes are numbered as in a heap, from 1. Each halves its centres across its widest feature.
+
+cdef enum:
+    KD_LEAF = 16       # centres in a leaf, at most: whole vectors at every SIMD level
+    KD_FEATURES = 4
+    KD_BATCH = 16      # rows that descend together, so that their cache misses overlap
+    KD_TASK_LEVEL = 7  # each subtree from this level down is built by one task
+
+cdef double KD_MARGIN = 1 + 1e-12  # covers sums of the same squares that round differently
+
+cdef struct KdTree:
+    const double* centers
+    intp n_centers
+    intp n_features
+    intp depth        # of the leaves
+    double* boxes     # for each node, its lowest and then its highest values
+    Keyed* splits     # for each inner node, the value and the feature that part its halves
+    double* columns   # for each leaf, its centres feature by feature and then their indices
+    Keyed* members    # the centres' indices, leaf by leaf
+    intp level        # that is being built
+
+
+cdef inline intp kd_start(const KdTree* tree, intp node, intp level) noexcept nogil:
+    """Where a node's members begin."""
+    return (node - (<intp>1 << level)) * tree.n_centers >> level
+
+
+cdef inline double* kd_columns(const KdTree* tree, intp node, intp d) noexcept nogil:
+    return tree.columns + (node - (<intp>1 << tree.depth)) * (d + 1) * KD_LEAF
+
+
+cdef void build_kd_node(KdTree* tree, intp node, intp level) noexcept nogil:
+    cdef intp i, feature, axis = 0, d = tree.n_features, start = kd_start(tree, node, level)
+    cdef intp n = kd_start(tree, node + 1, level) - start
+    cdef Keyed* members = tree.members + start
+    cdef double* low = tree.boxes + node * 2 * d
+    cdef double* high = low + d
+    cdef double* columns
+    cdef double value, least, most
+    for feature in range(d):
+        least, most = INFINITY, -INFINITY
+        for i in range(n):
+            value = tree.centers[members[i].index * d + feature]
+            least, most = min(least, value), max(most, value)
+        low[feature], high[feature] = least, most
+        if most - least > high[axis] - low[axis]:
+            axis = feature
+    if level == tree.depth:
+        columns = kd_columns(tree, node, d)
+        for feature in range(d):
+            for i in range(KD_LEAF):
+                value = tree.centers[members[i].index * d + feature] if i < n else INFINITY
+                columns[feature * KD_LEAF + i] = value
+        for i in range(n):
+            columns[d * KD_LEAF + i] = members[i].index
+        return
+    for i in range(n):
+        members[i].key = tree.centers[members[i].index * d + axis]
+    i = kd_start(tree, 2 * node + 1, level + 1) - start
+    select_nth(members, n, i)
+    tree.splits[node] = Keyed(members[i].key, axis)
+    if level >= KD_TASK_LEVEL:
+        build_kd_node(tree, 2 * node, level + 1)
+        build_kd_node(tree, 2 * node + 1, level + 1)
+
+
+cdef void build_kd_task(void* job, intp task, intp _worker) noexcept nogil:
+    cdef KdTree* tree = <KdTree*>job
+    build_kd_node(tree, (<intp>1 << tree.level) + task, tree.level)
+
+
+cdef KdTree* build_kd_tree(
+    Arena* arena, const double* centers, intp n, intp d, Threads* threads
+) except NULL nogil:
+    cdef KdTree* tree = <KdTree*>allocate(arena, 1, sizeof(KdTree))
+    cdef intp i, depth = 0
+    while n > <intp>KD_LEAF << depth:
+        depth += 1
+    tree[0] = KdTree(
+        centers, n, d, depth, allocate_doubles(arena, 4 * d << depth),
+        <Keyed*>allocate(arena, <intp>1 << depth, sizeof(Keyed)),
+        allocate_doubles(arena, KD_LEAF * (d + 1) << depth),
+        <Keyed*>allocate(arena, n, sizeof(Keyed)), 0,
+    )
+    for i in range(n):
+        tree.members[i].index = i
+    for i in range(min(depth, <intp>KD_TASK_LEVEL) + 1):
+        tree.level = i
+        run_tasks(threads, build_kd_task, tree, <intp>1 << i, 200.0 * n)
+    return tree
+
+
+cdef inline double distance_to_box(const double* box, const double* row, intp d) noexcept nogil:
+    """Squared."""
+    cdef double outside, total = 0
+    cdef intp feature
+    for feature in range(d):
+        outside = row[feature] - min(max(row[feature], box[feature]), box[d + feature])
+        total += outside * outside
+    return total
+
+
+cdef inline void search_kd_leaf(
+    const KdTree* tree, intp node, const double* row, Keyed* nearest, intp n_wanted, intp d
+) noexcept nogil:
+    cdef const double* columns = kd_columns(tree, node, d)
+    cdef double center[KD_FEATURES]
+    cdef vdouble totals[KD_LEAF]
+    cdef vdouble value, least = splat_d(min(nearest[n_wanted - 1].key, 1e300))
+    cdef intp v, feature, lane
+    cdef uint64_t bits = 0
+    for v in range(KD_LEAF // DOUBLE_LANES):
+        totals[v] = splat_d(0)
+        for feature in range(d):
+            value = splat_d(row[feature])
+            add_term(
+                SQUARED_DIFFERENCE, &totals[v], columns + feature * KD_LEAF + v * DOUBLE_LANES,
+                <double*>&value,
+            )
+        if n_wanted == 1:
+            least = min_d(totals[v], least)
+    least = splat_d(least_d(least) * KD_MARGIN)
+    for v in range(KD_LEAF // DOUBLE_LANES):
+        bits |= <uint64_t>at_most_d(totals[v], least) << (v * DOUBLE_LANES)
+    while bits:
+        lane = lowest_bit(bits)
+        bits &= bits - 1
+        for feature in range(d):
+            center[feature] = columns[feature * KD_LEAF + lane]
+        keep_least(
+            nearest, n_wanted, Keyed(sq_distance(row, center, d), <intp>columns[d * KD_LEAF + lane])
+        )
+
+
+cdef inline void search_kd_tree(
+    const KdTree* tree, intp leaf, const double* row, Keyed* nearest, intp n_wanted, intp d
+) noexcept nogil:
+    """Write the nearest centres in order, each keyed by its squared distance.
+
+    It starts in the row's own leaf, and goes on to the other side of each split that is near.
+    """
+    cdef Keyed pending[128]
+    cdef Keyed split
+    cdef intp i, node, n_pending = 0, first_leaf = <intp>1 << tree.depth
+    cdef double left, right
+    for i in range(n_wanted):
+        nearest[i] = Keyed(INFINITY, 0)
+    search_kd_leaf(tree, leaf, row, nearest, n_wanted, d)
+    cdef double limit = min(nearest[n_wanted - 1].key * KD_MARGIN, 1e300)
+    for i in reversed(range(tree.depth)):
+        split = tree.splits[leaf >> (i + 1)]
+        pending[n_pending] = Keyed((row[split.index] - split.key) ** 2, (leaf >> i) ^ 1)
+        n_pending += pending[n_pending].key <= limit
+    while n_pending:
+        n_pending -= 1
+        node, left = pending[n_pending].index, pending[n_pending].key
+        while left <= limit and node < first_leaf:
+            left = distance_to_box(tree.boxes + node * 4 * d, row, d)
+            right = distance_to_box(tree.boxes + node * 4 * d + 2 * d, row, d)
+            node = 2 * node + (right < left)
+            pending[n_pending] = Keyed(max(left, right), node ^ 1)
+            n_pending += pending[n_pending].key <= limit
+            left = min(left, right)
+        if left <= limit:
+            search_kd_leaf(tree, node, row, nearest, n_wanted, d)
+            limit = min(nearest[n_wanted - 1].key * KD_MARGIN, limit)
+
+
+cdef inline void find_kd_leaves(
+    const KdTree* tree, const Row* rows, intp n, intp* leaves
+) noexcept nogil:
+    cdef Keyed split
+    cdef intp i, _level, line, d = tree.n_features
+    for i in range(n):
+        leaves[i] = 1
+    for _level in range(tree.depth):
+        for i in range(n):
+            split = tree.splits[leaves[i]]
+            leaves[i] = 2 * leaves[i] + (rows[i].values[split.index] >= split.key)
+    for i in range(n):
+        for line in range(2 * (d + 1)):
+            prefetch(kd_columns(tree, leaves[i], d) + 8 * line)
+
+
+cdef void match_in_kd_tree(
+    const KdTree* tree, Row* rows, intp n, double* sq_distances
+) noexcept nogil:
+    cdef Keyed nearest
+    cdef intp leaves[KD_BATCH]
+    cdef intp i, leaf, d = tree.n_features
+    for i in range(n):
+        if i % KD_BATCH == 0:
+            find_kd_leaves(tree, rows + i, min(n - i, KD_BATCH), leaves)
+        leaf = leaves[i % KD_BATCH]
+        if d == 2:  # a constant width unrolls the loops
+            search_kd_tree(tree, leaf, rows[i].values, &nearest, 1, 2)
+        elif d == 3:
+            search_kd_tree(tree, leaf, rows[i].values, &nearest, 1, 3)
+        else:
+            search_kd_tree(tree, leaf, rows[i].values, &nearest, 1, min(d, KD_FEATURES))
+        rows[i].slot, sq_distances[i] = nearest.index, nearest.key

@@ -1,0 +1,243 @@
+# One labelling scan: each row's nearest centre, and what each cluster adds up to.
+#
+# The rows are dealt to a fixed number of parts, each with sums of its own. So the totals do
+# not depend on which thread took which part.
+
+cpdef enum Detail:
+    TOTAL    # the sum of squared errors alone
+    SIZES    # and each cluster's weight and share of it
+    OFFSETS  # and the weighted sum of its rows' offsets from its centre
+
+cdef struct PartialSums:
+    double* sums       # for each cluster: weight, sse, then the offsets if wanted
+    double total
+
+cdef struct Reader:
+    Row* rows
+    double* sq_distances
+
+cdef struct Scan:
+    const Index* index
+    const Source* source
+    const intp* clusters   # of each indexed centre, -1 for none; NULL if they are the clusters
+    const double* centers  # of the clusters; NULL where labels alone are wanted
+    double* norms          # of those centres, for sparse rows
+    const double* limits   # the squared distance beyond which a row is an outlier, or NULL
+    const uint8_t* left_out  # by position: rows that are outliers wherever they lie; or NULL
+    intp* labels           # or NULL
+    double* sq_distances           # or NULL
+    intp n_clusters
+    intp width             # of one cluster's sums
+    intp chunk_rows
+    intp part_rows         # in each round
+    intp round_start
+    PartialSums* parts
+    Reader* readers
+    ReadBuffer* buffers
+    Searcher* searchers
+
+
+cdef void assign_clusters(
+    const Scan* scan, Row* rows, intp n, double* sq_distances, Workspace* space
+) noexcept nogil:
+    """Turn each row's slot into its cluster, and measure its distance from that cluster's centre."""
+    cdef intp i, cluster, d = scan.source.n_features
+    for i in range(n if scan.clusters != NULL else 0):
+        cluster = rows[i].slot = scan.clusters[rows[i].slot]
+        if cluster < 0 or scan.centers == NULL:
+            continue
+        if scan.source.sparse:
+            sq_distances[i] = sparse_separation(
+                EUCLIDEAN, &rows[i], scan.centers + cluster * d, scan.norms[cluster], d, space.zeros
+            )
+        else:
+            sq_distances[i] = sq_distance(rows[i].values, scan.centers + cluster * d, d)
+    for i in range(n if scan.limits != NULL else 0):
+        if rows[i].slot >= 0 and sq_distances[i] > scan.limits[rows[i].slot]:
+            rows[i].slot = -1
+
+
+cdef void add_up_rows(
+    const Scan* scan, PartialSums* part, const Row* rows, intp n, const double* sq_distances
+) noexcept nogil:
+    cdef PartialSums own = part[0]  # a copy, since neighbouring parts share a cache line
+    cdef const double* centers = scan.centers
+    cdef bint sparse = scan.source.sparse
+    cdef intp i, j, width = scan.width, d = 0 if sparse else width - 2
+    cdef double* sums
+    cdef double sq_apart
+    cdef Row row
+    for i in range(n):
+        row, sq_apart = rows[i], sq_distances[i]
+        if row.slot < 0:
+            continue
+        own.total += row.weight * sq_apart
+        if width:
+            sums = own.sums + row.slot * width
+            add_offset(sums, &row, centers + row.slot * d, sq_apart, d)
+            for j in range(row.n_values if sparse and width > 2 else 0):
+                sums[2 + row.indices[j]] += row.weight * row.values[j]  # less the centre, later
+    part[0] = own
+
+
+cdef inline intp row_at(const intp* order, intp position) noexcept nogil:
+    return position if order == NULL else order[position]
+
+
+cdef void scan_part(void* job, intp task, intp worker) noexcept nogil:
+    cdef const Scan* scan = <Scan*>job
+    cdef const intp* order = scan.source.order
+    cdef intp* labels = scan.labels
+    cdef Row* rows = scan.readers[worker].rows
+    cdef double* sq_distances = scan.readers[worker].sq_distances
+    cdef intp i, n, position = scan.round_start + task * scan.part_rows
+    cdef intp end = min(position + scan.part_rows, scan.source.n_rows)
+    while position < end:
+        n = min(scan.chunk_rows, end - position)
+        if not read_unchecked(scan.source, position, n, rows, &scan.buffers[worker]):
+            return
+        for i in range(0, n if labels != NULL and order == NULL else 0, 8):
+            prefetch(labels + position + i)
+        search_rows(scan.index, &scan.searchers[worker], rows, n, sq_distances)
+        if not squared_norm(sq_distances, n) < 1e300 and not check_read_rows(
+            scan.source, rows, n, &scan.buffers[worker]
+        ):
+            return
+        assign_clusters(scan, rows, n, sq_distances, scan.searchers[worker].space)
+        for i in range(n if scan.left_out != NULL else 0):
+            if scan.left_out[position + i]:
+                rows[i].slot = -1
+        for i in range(n if labels != NULL else 0):
+            labels[row_at(order, position + i)] = rows[i].slot
+        for i in range(n if scan.sq_distances != NULL else 0):
+            scan.sq_distances[row_at(order, position + i)] = sq_distances[i]
+        if scan.centers != NULL:
+            add_up_rows(scan, &scan.parts[task], rows, n, sq_distances)
+        position += n
+
+
+cdef void add_up_parts(Scan* scan, intp n_parts, PartialSums* result) noexcept nogil:
+    cdef intp i, j, d = scan.source.n_features
+    cdef double* sums
+    for i in range(n_parts):
+        result.total += scan.parts[i].total
+        for j in range(scan.n_clusters * scan.width if i else 0):
+            result.sums[j] += scan.parts[i].sums[j]
+    for i in range(scan.n_clusters if scan.source.sparse and scan.width > 2 else 0):
+        sums = result.sums + i * scan.width
+        for j in range(d):
+            sums[2 + j] -= sums[0] * scan.centers[i * d + j]
+
+
+cdef int run_scan(Scan* scan, PartialSums* result, Threads* threads) except -1 nogil:
+    """`scan` has its fields set down to `width`. `result` is zeroed, with room for its sums."""
+    cdef const Source* source = scan.source
+    cdef Arena arena = Arena(NULL)
+    cdef intp i, n, d = source.n_features, n_sums = scan.n_clusters * scan.width
+    cdef double row_work = search_work(scan.index)
+    scan.chunk_rows = search_chunk_rows(scan.index) if scan.index.n_groups else chunk_rows(source)
+    cdef intp n_parts = min(
+        clamp(2 ** 19 // (n_sums + 1), 4, 32), ceil_div(max(source.n_rows, 1), scan.chunk_rows)
+    )
+    scan.part_rows = min(ceil_div(source.n_rows, n_parts), max(<intp>(2e8 / row_work), 16))
+    scan.chunk_rows = min(scan.chunk_rows, scan.part_rows)
+    cdef intp n_workers = min(threads.size, n_parts)
+    scan.buffers, scan.round_start = NULL, 0
+    try:
+        scan.buffers = <ReadBuffer*>allocate_zeroed(&arena, n_workers, sizeof(ReadBuffer))
+        scan.searchers = allocate_searchers(&arena, scan.index, n_workers, scan.chunk_rows)
+        scan.readers = <Reader*>allocate(&arena, n_workers, sizeof(Reader))
+        for i in range(n_workers):
+            scan.readers[i].rows = <Row*>allocate(&arena, scan.chunk_rows, sizeof(Row))
+            scan.readers[i].sq_distances = allocate_doubles(&arena, scan.chunk_rows)
+        scan.parts = <PartialSums*>allocate_zeroed(&arena, n_parts, sizeof(PartialSums))
+        scan.parts[0].sums = result.sums
+        for i in range(1, n_parts):
+            scan.parts[i].sums = <double*>allocate_zeroed(&arena, n_sums, sizeof(double))
+        if source.sparse and scan.clusters != NULL and scan.centers != NULL:
+            scan.norms = allocate_doubles(&arena, scan.n_clusters)
+            for i in range(scan.n_clusters):
+                scan.norms[i] = squared_norm(scan.centers + i * d, d)
+        while scan.round_start < source.n_rows:
+            n = min(n_parts * scan.part_rows, source.n_rows - scan.round_start)
+            run_tasks(threads, scan_part, scan, ceil_div(n, scan.part_rows), n * row_work)
+            raise_any_failure(source, scan.buffers, n_workers)
+            scan.round_start += n
+            threads.rows_done += n
+            checkpoint(threads)
+        add_up_parts(scan, n_parts, result)
+    finally:
+        free_buffers(scan.buffers, n_workers)
+        free_arena(&arena)
+    return 0
+
+
+@cython.final
+@cython.internal
+cdef class BuiltIndex:
+    cdef Index index
+    cdef Arena arena
+
+    def __dealloc__(self):
+        free_arena(&self.arena)
+
+
+@cython.final
+cdef class Centers:
+    """Centres to search, which must not change. It keeps the indexes that it builds."""
+
+    cdef const double[:, ::1] points
+    cdef dict indexes
+
+    def __cinit__(self, const double[:, ::1] points not None):
+        if points.shape[0] == 0:
+            raise ValueError("there are no centres to search")
+        self.points, self.indexes = points, {}
+
+    cdef BuiltIndex index_for(self, Rows rows, ThreadPool pool):
+        cdef intp n = self.points.shape[0], d = self.points.shape[1]
+        cdef bint sparse = rows.source.sparse
+        cdef Effort effort = effort_repaid(n, d, rows.source.n_rows)
+        if rows.source.n_features != d:
+            raise ValueError("the rows and the centres differ in width")
+        cdef BuiltIndex built = self.indexes.get((sparse, effort))
+        if built is None:
+            built = BuiltIndex()
+            with nogil:
+                build_index(
+                    &built.index, &built.arena, &self.points[0, 0], n, d, effort, sparse,
+                    &pool.threads,
+                )
+            self.indexes[sparse, effort] = built
+        return built
+
+    def scan(
+        self, Rows rows not None, ThreadPool pool not None, *, intp[::1] labels=None,
+        double[::1] sq_distances=None, const intp[::1] clusters=None,
+        const double[:, ::1] centers=None,
+        const double[::1] limits=None, const uint8_t[::1] left_out=None, Detail detail=TOTAL,
+    ):
+        """Fill `labels` and `sq_distances`. Given `centers`, also add up each cluster's rows.
+
+        Returns the sums and the total sse.
+        """
+        cdef BuiltIndex built = self.index_for(rows, pool)
+        cdef Scan scan
+        if clusters is not None and clusters.shape[0] != self.points.shape[0]:
+            raise ValueError("every centre to search needs a cluster")
+        memset(&scan, 0, sizeof(Scan))
+        scan.index, scan.source = &built.index, &rows.source
+        scan.labels = &labels[0] if labels is not None and len(rows) else NULL
+        scan.sq_distances = &sq_distances[0] if sq_distances is not None and len(rows) else NULL
+        scan.left_out = &left_out[0] if left_out is not None and len(rows) else NULL
+        scan.clusters = &clusters[0] if clusters is not None else NULL
+        if centers is not None and centers.shape[0]:
+            scan.centers, scan.n_clusters = &centers[0, 0], centers.shape[0]
+            scan.limits = &limits[0] if limits is not None else NULL
+            scan.width = (0, 2, 2 + centers.shape[1])[detail]
+        cdef double[::1] sums = np.zeros(scan.n_clusters * scan.width + 1)
+        cdef PartialSums result = PartialSums(&sums[0], 0)
+        with nogil:
+            run_scan(&scan, &result, &pool.threads)
+        rows.source.checked = True
+        return sums.base[:sums.shape[0] - 1].reshape(scan.n_clusters, scan.width), result.total
