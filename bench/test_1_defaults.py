@@ -15,8 +15,9 @@ from workloads import SHAPES, betula, blobs, load_set, name_of, quality, sse
 from birch_fast import Birch, CFTree, cluster
 from birch_fast.cli import main
 
-FIT_TARGETS = {2: Target(4, 8), 16: Target(4, 8), 128: Target(3, 6), 768: Target(2, 5)}
-INSERT_TARGETS = {2: Target(5, 10), 16: Target(5, 10), 128: Target(4, 8), 768: Target(2.5, 6)}
+FIT_TARGETS = {2: Target(8, 16), 16: Target(7, 12), 128: Target(5.5, 10), 768: Target(3.5, 7)}
+OTHER_TARGETS = {2: Target(4, 8), 16: Target(4, 8), 128: Target(3, 6), 768: Target(2, 5)}
+INSERT_TARGETS = {2: Target(10, 20), 16: Target(6, 10), 128: Target(5.5, 10), 768: Target(3.5, 7)}
 OTHER_SHAPES = [
     *((shape, "shuffled") for shape in [
         (1_000_000, 3, 50), (1_000_000, 7, 50), (500_000, 38, 50), (200_000, 384, 50),
@@ -30,7 +31,7 @@ OTHER_SHAPES = [
 
 
 def fit_target(n_features):
-    return FIT_TARGETS[min(FIT_TARGETS, key=lambda listed: abs(listed - n_features))]
+    return OTHER_TARGETS[min(OTHER_TARGETS, key=lambda listed: abs(listed - n_features))]
 
 
 @pytest.fixture
@@ -49,7 +50,7 @@ def against_betula(race, compare):
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
 def test_fit_predict(against_betula, shape):
     against_betula("Defaults against betula-cluster", name_of(shape), *blobs(*shape), shape[2],
-                   fit_target(shape[1]))  # fmt: skip
+                   FIT_TARGETS[shape[1]])  # fmt: skip
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)

@@ -17,10 +17,10 @@ from birch_fast._runtime import thread_pool
 
 # Shape, threshold, and the targets for fit and predict
 CASES = [
-    ((200_000, 2, 100), 0.6, Target(80, 150), Target(25, 60)),
-    ((100_000, 16, 100), 3.7, Target(30, 60), Target(10, 25)),
-    ((50_000, 128, 100), 11.1, Target(8, 20), Target(5, 15)),
-    ((20_000, 768, 50), 27.4, Target(5, 12), Target(3, 10)),
+    ((200_000, 2, 100), 0.6, Target(120, 250), Target(25, 60)),
+    ((100_000, 16, 100), 3.7, Target(40, 100), Target(10, 25)),
+    ((50_000, 128, 100), 11.1, Target(20, 40), Target(5, 15)),
+    ((20_000, 768, 50), 27.4, Target(10, 20), Target(3, 10)),
 ]
 TABLE = "The drop-in against scikit-learn"
 

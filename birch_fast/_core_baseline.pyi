@@ -30,6 +30,20 @@ class Linkage(IntEnum):
     COMPLETE = 1
     AVERAGE = 2
 
+class Path(IntEnum):
+    PLAIN_ROW = 0
+    BLOCKS = 1
+    SPARSE_BLOCKS = 2
+    NODE_COLUMNS = 3
+    LANES = 4
+    BYTES = 5
+    PREFIX = 6
+    GROUPS = 7
+    GRID = 8
+    KD_TREE = 9
+    WARD_BOUNDS = 10
+    N_PATHS = 11
+
 class Detail(IntEnum):
     TOTAL = 0
     SIZES = 1
@@ -164,11 +178,11 @@ def find_isolated(
     centers: _Floats, weights: _Floats, sse: _Floats, row_weight: float, n_rows: int
 ) -> NDArray[np.bool_]: ...
 def measure_reach(centers: _Floats, weights: _Floats, sse: _Floats, wanted: float) -> float: ...
-def ward_linkage(centers: _Floats, weights: _Floats, pool: ThreadPool) -> _Floats: ...
-def matrix_linkage(
+def ward_merges(centers: _Floats, weights: _Floats, pool: ThreadPool) -> _Floats: ...
+def matrix_merges(
     kind: Linkage, distances: _Floats, leaf_weights: _Floats, pool: ThreadPool
 ) -> _Floats: ...
-def cut_dendrogram(linkage: _Floats, made: NDArray[np.uint8]) -> _Indices: ...
+def paths_taken() -> set[str]: ...
 def widest_diameters(
     linkage: _Floats, leaf_centers: _Floats, leaf_weights: _Floats, leaf_sse: _Floats
 ) -> _Floats: ...

@@ -14,13 +14,17 @@ from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcmp, memcpy, memmove, memset, strcmp
+from libc.string cimport memcmp, memcpy, memset, strcmp
 
 from api_table cimport ApiTable
+from union_find cimport find_owner, intp
 
 import numpy as np
 
+include "tuning.pxi"
+
 # Foundations
+include "support/paths.pxi"
 include "support/vector.pxi"
 include "support/arena.pxi"
 include "support/sorting.pxi"
@@ -55,8 +59,6 @@ include "cftree/rebuild.pxi"
 include "cftree/block_routing.pxi"
 include "cftree/block_absorption.pxi"
 include "cftree/blocks.pxi"
-include "cftree/memo.pxi"
-include "cftree/sweep.pxi"
 include "cftree/build.pxi"
 include "cftree/state.pxi"
 include "cftree/tree.pxi"
@@ -66,7 +68,7 @@ include "neighbors/scan.pxi"
 include "neighbors/distances.pxi"
 
 # Phase 3: global clustering
-include "hierarchy/dendrogram.pxi"
+include "hierarchy/diameters.pxi"
 include "hierarchy/ward_bounds.pxi"
 include "hierarchy/ward_search.pxi"
 include "hierarchy/ward.pxi"

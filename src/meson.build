@@ -3,7 +3,7 @@ gnu_like = cc.get_argument_syntax() == 'gcc'
 
 cython_args = [
   '-I', meson.project_source_root(),
-  '-I', meson.current_source_dir() / 'api',
+  '-I', meson.current_source_dir() / 'api', '-I', meson.current_source_dir() / 'support',
   '-X', 'language_level=3,wraparound=False,cdivision=True,cpow=True,initializedcheck=False',
   '-X', 'boundscheck=' + (get_option('bounds_checks') ? 'True' : 'False'),
   '-X', 'auto_pickle=False,autotestdict=False,binding=False',
@@ -25,7 +25,11 @@ if gnu_like and host_machine.cpu_family() == 'x86_64'
   }
 endif
 
-modules = {'_cpu': ['support/cpu.pyx', []], 'cython_api': ['api/cython_api.pyx', []]}
+modules = {
+  '_cpu': ['support/cpu.pyx', []],
+  '_dendrogram': ['hierarchy/dendrogram.pyx', []],
+  'cython_api': ['api/cython_api.pyx', []],
+}
 if host_machine.system() != 'windows'
   modules += {'_mapping': ['support/mapping.pyx', []]}
 endif

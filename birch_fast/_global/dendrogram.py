@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .._dendrogram import cut_dendrogram, number_merges
 from .._feature import CFArray
 from .._input import Floats, Indices, rows_of
 from .._runtime import core
@@ -12,7 +13,7 @@ MAX_MATRIX_SIDE = 20000  # 3.2 GB of distances
 def link(leaves: CFArray, method: str, pool: core.ThreadPool) -> Floats:
     """SciPy's linkage matrix. Weights count as repeated centres, in Ward and average linkage."""
     if method == "ward":
-        return core.ward_linkage(leaves.centers, leaves.weights, pool)
+        return number_merges(core.ward_merges(leaves.centers, leaves.weights, pool))
     if len(leaves.weights) > MAX_MATRIX_SIDE:
         raise ValueError(
             f"linkage={method!r} needs a matrix over {len(leaves.weights)} subclusters, and the "
@@ -20,7 +21,9 @@ def link(leaves: CFArray, method: str, pool: core.ThreadPool) -> Floats:
         )
     rows = rows_of(leaves.centers)
     distances = core.all_distances(rows, leaves.centers, np.float64, pool)
-    return core.matrix_linkage(core.Linkage[method.upper()], distances, leaves.weights, pool)
+    return number_merges(
+        core.matrix_merges(core.Linkage[method.upper()], distances, leaves.weights, pool)
+    )
 
 
 def count_distinct(linkage: Floats) -> int:
@@ -30,9 +33,7 @@ def count_distinct(linkage: Floats) -> int:
 
 def tops_of_cut(linkage: Floats, count: int) -> Indices:
     """For each leaf, the node of the dendrogram that is its cluster, out of `count`."""
-    return core.cut_dendrogram(
-        linkage, (np.arange(len(linkage)) <= len(linkage) - count).view("u1")
-    )
+    return cut_dendrogram(linkage, (np.arange(len(linkage)) <= len(linkage) - count).view("u1"))
 
 
 def cut_into(linkage: Floats, count: int) -> Indices:
@@ -41,7 +42,7 @@ def cut_into(linkage: Floats, count: int) -> Indices:
 
 def cut_by_diameter(linkage: Floats, leaves: CFArray, diameter: float) -> Indices:
     widest = core.widest_diameters(linkage, *leaves)[len(leaves.weights) :]
-    return _numbered(core.cut_dendrogram(linkage, (widest <= diameter).view("u1")))
+    return _numbered(cut_dendrogram(linkage, (widest <= diameter).view("u1")))
 
 
 def _numbered(tops: Indices) -> Indices:

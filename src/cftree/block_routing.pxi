@@ -1,9 +1,5 @@
 # Insertion by blocks, first step: threads route chunks of a block down the tree as it stands.
 
-cdef enum:
-    BLOCK_CHUNKS = 16
-    WIDEST_TOP = 112  # entries below a thin root that are screened at once, to save a level
-
 # Rows of one chunk that reached one leaf.
 cdef struct Segment:
     Node* leaf
@@ -30,11 +26,9 @@ cdef struct Block:
     Tree* tree
     const Source* source
     bint screens       # route in float32; sparse rows are searched in float64
-    Node* top          # where routing starts
     intp position
     intp n_rows
     intp chunk_rows    # in this block
-    intp next_memo     # the position from which a sweep may start one again
     Row* rows          # chunk by chunk, each sorted by leaf
     Segment* segments  # chunk by chunk
     intp n_segments[BLOCK_CHUNKS]
@@ -54,9 +48,8 @@ cdef intp max_block_rows(const Source* source) noexcept nogil:
 cdef intp best_block_rows(const Tree* tree, const Source* source) noexcept nogil:
     """About 8 MB of float64, to stay in the cache, yet enough to pay for laying out the leaves."""
     cdef intp most = max_block_rows(source), fewest = 2 * clamp(tree.max_entries, 1024, 2048)
-    most = min(most, max(2 ** 29 // (tree.leaf_capacity * (source.n_features + 8)), 64)) if (
-        tree.leaf_capacity > LARGE_NODE
-    ) else most
+    if tree.leaf_capacity > LARGE_NODE:  # a block must stay short enough for Ctrl-C
+        most = clamp(2 ** 29 // (tree.leaf_capacity * (source.n_features + 8)), 64, most)
     return most if source.sparse else min(max(2 ** 20 // source.n_features, fewest), most)
 
 
@@ -84,7 +77,7 @@ cdef int allocate_block(Block* block, Arena* arena, intp n_workers) except -1 no
     cdef const Tree* tree = block.tree
     cdef const Source* source = block.source
     cdef intp worker, d = tree.n_features
-    cdef intp widest = max(tree.branching_factor, tree.leaf_capacity, <intp>WIDEST_TOP)
+    cdef intp widest = max(tree.branching_factor, tree.leaf_capacity)
     cdef intp n_rows = min(source.n_rows, max_block_rows(source))
     cdef Router* router
     block.screens = not source.sparse
@@ -142,27 +135,6 @@ cdef void link_parents(Node* node) noexcept nogil:
         child = node.links[slot].child
         child.parent, child.slot = node, slot
         link_parents(child)
-
-
-cdef int prepare_routes(Block* block, Arena* arena) except -1 nogil:
-    """Also tells each node where its parent holds it."""
-    cdef const Tree* tree = block.tree
-    cdef Node* root = tree.root
-    cdef Node* child
-    cdef intp i, slot, n_below = 0
-    for i in range(root.count if block.screens and tree.height > 2 else 0):
-        n_below += root.links[i].child.count
-    block.top = root
-    if 0 < n_below <= WIDEST_TOP:
-        block.top = empty_node(
-            allocate(arena, 1, node_bytes(n_below, tree.n_features)), n_below, tree.n_features
-        )
-        for i in range(root.count):
-            child = root.links[i].child
-            for slot in range(child.count):
-                append_entry(tree, block.top, entry_of(tree, child, slot), child.links[slot])
-    link_parents(root)
-    return lay_out(block, block.top, arena)
 
 
 cdef void search_slots(
@@ -245,28 +217,21 @@ cdef Segment* route(
     return segment
 
 
-cdef bint route_rows(
-    Block* block, Router* router, intp chunk, intp position, intp n
-) noexcept nogil:
-    """Read rows into a chunk's place in the block, sorted by leaf. False if reading fails."""
-    cdef Node* root = block.top
+cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
+    """Read rows into a chunk's place in the block, sorted by leaf."""
+    cdef Block* block = <Block*>job
+    cdef Router* router = &block.routers[worker]
+    cdef Node* root = block.tree.root
+    cdef intp position = block.position + chunk * block.chunk_rows
+    cdef intp n = min(block.chunk_rows, block.position + block.n_rows - position)
     cdef Row* rows = block.rows + chunk * block.chunk_rows
     cdef Segment* segments = block.segments + chunk * block.chunk_rows
     cdef ReadBuffer* buffer = &block.buffers[chunk]
     if root.is_leaf:
         segments[0], block.n_segments[chunk] = Segment(root, rows, n, NULL, NULL), 1
-        return read_rows(block.source, position, n, rows, buffer)
-    if not read_unchecked(block.source, position, n, router.unsorted, buffer):
-        return False
-    if not choose_slots(block, router, root, router.unsorted, n) and not check_read_rows(
-        block.source, router.unsorted, n, buffer
+        read_rows(block.source, position, n, rows, buffer)
+    elif read_unchecked(block.source, position, n, router.unsorted, buffer) and (
+        choose_slots(block, router, root, router.unsorted, n)
+        or check_read_rows(block.source, router.unsorted, n, buffer)
     ):
-        return False
-    block.n_segments[chunk] = route(block, router, root, rows, n, segments) - segments
-    return True
-
-
-cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
-    cdef Block* block = <Block*>job
-    cdef intp first = chunk * block.chunk_rows, n = min(block.chunk_rows, block.n_rows - first)
-    route_rows(block, &block.routers[worker], chunk, block.position + first, n)
+        block.n_segments[chunk] = route(block, router, root, rows, n, segments) - segments

@@ -48,7 +48,8 @@ cdef int insert_block(Block* block, intp position, intp n_rows, Threads* threads
     block.chunk_rows = rows_per_chunk(n_rows, tree.n_features)
     cdef intp n_chunks = ceil_div(n_rows, block.chunk_rows)
     try:
-        prepare_routes(block, &arena)
+        link_parents(tree.root)
+        lay_out(block, tree.root, &arena)
         run_tasks(threads, route_chunk, block, n_chunks, work)
     finally:
         free_arena(&arena)

@@ -2,7 +2,7 @@
 
 
 cdef intp next_block_rows(const Tree* tree, const Source* source, intp n_left) noexcept nogil:
-    """Rows for the next block, or 0 to go on row by row.
+    """Rows for the next block, or 0 to go on row by row. This alone chooses between the two.
 
     A block is a fraction of the rows so far, so that the tree it meets is nearly right for it.
     """
@@ -13,21 +13,17 @@ cdef intp next_block_rows(const Tree* tree, const Source* source, intp n_left) n
     return n_rows if tree.n_rows > tree.n_entries * 5 // 4 else 0
 
 
-cdef intp insert_some(
-    Block* block, Arena* arena, intp position, bint may_sweep, Threads* threads
-) except -1 nogil:
+cdef intp insert_some(Block* block, Arena* arena, intp position, Threads* threads) except -1 nogil:
     """Insert rows from `position` on in the fastest way that suits, and return how many."""
     cdef Tree* tree = block.tree
     cdef const Source* source = block.source
     cdef Row rows[CHUNK_ROWS]
     cdef intp i, n_left = source.n_rows - position
-    cdef intp n_swept = next_round_rows(tree, source, n_left) if may_sweep else 0
-    cdef intp n = n_swept or next_block_rows(tree, source, n_left)
+    cdef intp n = next_block_rows(tree, source, n_left)
     if n and block.rows == NULL:
         allocate_block(block, arena, threads.size)
-    if n_swept:
-        return insert_sweep(block, position, n, threads)
     if n:
+        note_path(SPARSE_BLOCKS if source.sparse else BLOCKS)
         insert_block(block, position, n, threads)
     else:
         n = min(clamp(2 ** 20 // tree.n_features, 1, 64), n_left)
@@ -41,23 +37,7 @@ cdef intp insert_some(
     return n
 
 
-cdef intp insert_sweep(
-    Block* block, intp position, intp round_rows, Threads* threads
-) except -1 nogil:
-    cdef Arena arena = Arena(NULL)
-    cdef Source refused
-    cdef intp n_rows
-    try:
-        n_rows = sweep_rows(block, position, round_rows, &refused, &arena, threads)
-        insert_source(block.tree, &refused, False, threads)
-    finally:
-        free_arena(&arena)
-    return n_rows
-
-
-cdef int insert_source(
-    Tree* tree, const Source* source, bint may_sweep, Threads* threads
-) except -1 nogil:
+cdef int insert_source(Tree* tree, const Source* source, Threads* threads) except -1 nogil:
     cdef Arena arena = Arena(NULL)
     cdef Block block
     cdef intp position = 0
@@ -67,7 +47,7 @@ cdef int insert_source(
         keep_norms(tree, tree.root)
     try:
         while position < source.n_rows:
-            position += insert_some(&block, &arena, position, may_sweep, threads)
+            position += insert_some(&block, &arena, position, threads)
             checkpoint(threads)
     finally:
         free_buffers(block.buffers, BLOCK_CHUNKS)

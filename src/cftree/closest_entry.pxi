@@ -9,6 +9,7 @@ cdef inline void column_separations(
     cdef vdouble value
     cdef vdouble totals[PAIR]
     cdef intp first = 0, feature, part
+    note_path(NODE_COLUMNS)
     while first < n:
         totals[0] = totals[1] = splat_d(0)
         columns = node.columns + first
@@ -80,46 +81,10 @@ cdef void score_all(
     score_entries(tree, kind, node, probe, n, scores)
 
 
-cdef inline double sq_distance_within(
-    const double* a, const double* b, intp d, intp done, double total, double limit
-) noexcept nogil:
-    """Finish a squared distance that is partly summed, but give up once it is past `limit`."""
-    cdef intp n
-    while done < d and total <= limit:
-        n = done if 3 * done <= d else d - done
-        total += sq_distance(a + done, b + done, n)
-        done += n
-    return total
-
-
-cdef intp closest_of_wide(
-    const Node* node, const double* center, intp d, double* scores
-) noexcept nogil:
-    """An eighth of the features suggests an entry, and shows that most others cannot beat it."""
-    cdef intp slot, head = ceil_div(d, 128) * 16
-    for slot in range(node.count):
-        scores[slot] = sq_distance(center, node.centers + slot * d, head)
-    pad_scores(scores, node.count)
-    cdef intp guess = first_minimum(scores, node.count)
-    cdef double best = sq_distance_within(
-        center, node.centers + guess * d, d, head, scores[guess], INFINITY
-    )
-    scores[guess] = best
-    for slot in range(node.count):
-        if slot != guess:
-            scores[slot] = sq_distance_within(
-                center, node.centers + slot * d, d, head, scores[slot], best
-            )
-            best = min(best, scores[slot])
-    return first_minimum(scores, node.count)
-
-
 cdef intp closest_entry(
     const Tree* tree, const Node* node, CF probe, double* scores
 ) noexcept nogil:
     """The first minimum wins."""
-    if tree.n_features >= 256 and tree.distance == EUCLIDEAN:
-        return closest_of_wide(node, probe.center, tree.n_features, scores)
     score_entries(tree, tree.distance, node, probe, node.count, scores)
     return first_minimum(scores, node.count)
 

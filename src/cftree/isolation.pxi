@@ -4,15 +4,6 @@
 # search goes outward from a subcluster's own place. Distances are D2, squared: two subclusters
 # are as far apart as their rows are on average.
 
-cdef enum:
-    REACH_SAMPLES = 48
-    REACH_WINDOW = 128       # places on either side that measure the usual reach
-    ISOLATION_WINDOW = 2048  # places on either side that may show a subcluster to have company
-
-cdef double USUAL_QUANTILE = 0.8  # of the weight: up to a fifth of the rows may be noise
-cdef double ISOLATION = 4.0       # times the usual reach
-cdef double FEWEST_NEIGHBOURS = 5  # rows: a few outliers side by side are outliers still
-
 
 cdef inline double intercluster(CFArray cfs, intp a, intp b, intp d) noexcept nogil:
     return measure(

@@ -1,8 +1,6 @@
 # The tree's storage. A node is one allocation that holds its entries field by field.
 
 cdef enum:
-    NARROW = 24  # up to this width, nodes also keep their centres feature by feature
-    LARGE_NODE = 256  # entries whose pairs may take long enough to hold up Ctrl-C
     PAIR = 2     # vectors of entries that a search takes at a time
     PADDING = 16  # doubles in the widest pair: node sizes are the same at every SIMD level
 
@@ -23,9 +21,9 @@ cdef struct Node:
     double* columns   # narrow trees: feature by feature, infinite beyond `count`
     Node* previous    # the leaf chain
     Node* next
-    Node* parent      # valid along the latest descent, and everywhere during a block or a sweep
+    Node* parent      # valid along the latest descent, and everywhere during a block
     intp slot         # the entry that the descent chose here; else this node's entry in its parent
-    void* work        # whatever the block or sweep keeps for this node
+    void* work        # whatever the block keeps for this node
 
 cdef struct Tree:
     intp n_features

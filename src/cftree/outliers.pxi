@@ -1,8 +1,5 @@
 # Setting light, isolated entries aside at a rebuild, and offering them to the tree again.
 
-cdef double LIGHT_SHARE = 0.25       # of the average weight: only a lighter entry may be set aside
-cdef double MAX_OUTLIER_SHARE = 0.1  # of all weight: more than that is data, and stays
-
 
 cdef inline intp count_outliers(const Tree* tree) noexcept nogil:
     return tree.outliers.count if tree.outliers != NULL else 0

@@ -63,10 +63,10 @@ cdef int insert_checked(Tree* tree, Source* source, Threads* threads) except -1 
     if tree.n_rows or tree.n_entries or count_outliers(tree) or tree.dropped_weight:
         if next_block_rows(tree, source, source.n_rows) < source.n_rows:
             check_values(source, threads)  # a block checks its own rows before it changes anything
-        return insert_source(tree, source, True, threads)
+        return insert_source(tree, source, threads)
     # An empty tree is easy to put back, which saves a pass over the rows.
     try:
-        insert_source(tree, source, True, threads)
+        insert_source(tree, source, threads)
         inserted = True
     finally:
         if not inserted:
@@ -181,6 +181,7 @@ cdef class CoreTree:
             ):
                 return False
             try:
+                note_path(PLAIN_ROW)
                 init_single_thread(&threads)
                 self.tree.version += 1
                 insert_cf(self.tree, CF(<const double*>view.buf, 1, 0), NULL, &threads)

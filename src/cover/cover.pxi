@@ -4,9 +4,6 @@
 # streaming enclosing ball of Zarrabi-Zadeh and Chan (2006). Otherwise it starts a ball. An item
 # to cover is a ball too, so that two covers can merge; a row has the radius 0.
 
-cdef enum:
-    COVER_BRUTE_FORCE = 48  # items for which an index would cost more than it saves
-
 cdef struct BallSet:
     CFArray contents
     double* middles

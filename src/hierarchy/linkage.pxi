@@ -26,8 +26,8 @@ cdef void join_rows(
             matrix[i * n + kept], matrix[i * n + gone] = row[i], INFINITY
 
 
-def matrix_linkage(Linkage kind, double[:, ::1] distances, leaf_weights, ThreadPool pool not None):
-    """SciPy's linkage matrix from a square matrix of finite distances, which is overwritten."""
+def matrix_merges(Linkage kind, double[:, ::1] distances, leaf_weights, ThreadPool pool not None):
+    """The merges, for `number_merges`, from a square matrix of distances, which is overwritten."""
     cdef intp i, j, tip, nearest, length = 0, start = 0, n = distances.shape[0]
     cdef double[::1] weights = np.array(leaf_weights)
     cdef double[:, ::1] merges = np.empty((n - 1, 4))
@@ -59,4 +59,4 @@ def matrix_linkage(Linkage kind, double[:, ::1] distances, leaf_weights, ThreadP
             join_rows(kind, &distances[0, 0], n, tip, nearest, weights[nearest] / weights[tip])
             weights[nearest] = 0
             checkpoint(&pool.threads)
-    return number_merges(merges.base)
+    return merges.base

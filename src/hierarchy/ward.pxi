@@ -17,7 +17,6 @@ cdef void close_ward_holes(Ward* ward) noexcept nogil:
             if n != slot:
                 copy_values(ward.centers + n * d, ward.centers + slot * d, d)
             ward.weights[n], ward.clusters[n] = ward.weights[slot], ward.clusters[slot]
-            ward.slots[ward.clusters[n].member] = n
             weigh(ward, n)
             n += 1
     for slot in range(n):
@@ -68,7 +67,6 @@ cdef intp merge_settled_pairs(Ward* ward, double* merges) noexcept nogil:
             CF(ward.centers + b * d, ward.weights[b], 0), 0, d,
         )
         clusters[a].state, clusters[b].state = STALE, GONE
-        clusters[a].others, ward.owners[clusters[b].member] = -1, clusters[a].member
         changed[a] = changed[b] = True
         weigh(ward, a)
         if ward.prunes:
@@ -107,8 +105,6 @@ cdef int run_ward(Ward* ward, double* merges, Threads* threads) except -1 nogil:
         if 4 * n_left < (2 if ward.prunes else 3) * ward.n_slots:  # holes slow a full search most
             close_ward_holes(ward)
         choose_queries(ward, min(n_starts, most_starts))
-        if ward.shortlists != NULL:
-            try_shortlists(ward, threads)
         run_tasks(
             threads, query_task, ward, ceil_div(ward.n_queries, TILE_ROWS),
             1.0 * ward.n_queries * ward.n_slots * (ward.n_features + 16),
@@ -123,8 +119,8 @@ cdef int run_ward(Ward* ward, double* merges, Threads* threads) except -1 nogil:
     return 0
 
 
-def ward_linkage(const double[:, ::1] centers, const double[::1] weights, ThreadPool pool not None):
-    """SciPy's linkage matrix for one or more centres with positive weights."""
+def ward_merges(const double[:, ::1] centers, const double[::1] weights, ThreadPool pool not None):
+    """The merges, for `number_merges`, of one or more centres with positive weights."""
     cdef intp slot, n = centers.shape[0], d = centers.shape[1]
     cdef double[:, ::1] merges = np.empty((n, 4))
     cdef Arena arena = Arena(NULL)
@@ -141,19 +137,15 @@ def ward_linkage(const double[:, ::1] centers, const double[::1] weights, Thread
             ward.inverse_weights = <float*>allocate_zeroed(&arena, n + FLOAT_LANES, sizeof(float))
             ward.clusters = <Cluster*>allocate(&arena, n, sizeof(Cluster))
             ward.queries = allocate_indices(&arena, n)
-            ward.owners, ward.slots = allocate_indices(&arena, n), allocate_indices(&arena, n)
-            ward.shortlists = NULL
-            if d >= SHORTLIST_FEATURES:
-                ward.shortlists = allocate_indices(&arena, n * SHORTLIST)
             ward.searches = allocate_searches(&arena, pool.threads.size, n, d)
             allocate_balls(&ward.balls, &arena, n, d)
             allocate_packed(&ward.packed, &arena, n, d, False, FLOAT_LANES)
             ward.packed.norm_factor = 1 - 2 * score_error(d)
             copy_values(ward.centers, &centers[0, 0], n * d)
             for slot in range(n):
-                ward.weights[slot], ward.owners[slot] = weights[slot], slot
-                ward.clusters[slot] = Cluster(0, 0, slot, STALE, -1)
+                ward.weights[slot] = weights[slot]
+                ward.clusters[slot] = Cluster(0, 0, slot, STALE)
             run_ward(&ward, &merges[0, 0], &pool.threads)
     finally:
         free_arena(&arena)
-    return number_merges(merges.base[:n - 1])
+    return merges.base[:n - 1]

@@ -2,9 +2,6 @@
 #
 # Subclusters come in the order of the leaves, so those in one vector mostly lie in one small ball.
 
-cdef enum:
-    FEWEST_IN_BALLS = 256
-
 cdef struct BoundingBalls:
     PackedCenters packed        # of their middles; its scores are lower bounds
     double* middles

@@ -6,16 +6,11 @@ cdef enum SearchState:
     CURRENT
     GONE
 
-cdef enum:
-    SHORTLIST = 8            # runners-up that a search remembers
-    SHORTLIST_FEATURES = 32  # on narrower centres, a new search is cheaper than keeping them
-
 cdef struct Cluster:
     double cost
     intp neighbor
     intp member       # any one of its subclusters
     SearchState state
-    double others     # no cluster costs less unless it holds a runner-up; -1 without a shortlist
 
 # One thread's working space, for a tile of queries.
 cdef struct Search:
@@ -23,7 +18,6 @@ cdef struct Search:
     PackedCenters scored      # like `packed`, but counting only the vectors in `chosen`
     int32_t* chosen
     unsigned* marks
-    double floors[TILE_ROWS]  # for each query, the least that a cluster not scored may cost
     intp saved        # vectors passed over so far, less a third of those scored
 
 cdef struct Ward:
@@ -36,9 +30,6 @@ cdef struct Ward:
     Cluster* clusters
     intp* queries     # the clusters whose neighbours this round finds
     intp n_queries
-    intp* shortlists  # by member: the members of its runners-up. NULL on narrow centres
-    intp* owners      # by member: the member that it was merged into
-    intp* slots       # by member: where its cluster stands
     PackedCenters packed
     BoundingBalls balls
     bint prunes       # by the balls
@@ -50,7 +41,7 @@ cdef inline intp slot_at(const Search* search, size_t place) noexcept nogil:
 
 
 cdef void find_cheapest(Ward* ward, const Search* search, intp r, intp own) noexcept nogil:
-    """Turn the scores of query r into lower bounds on costs, and check the contenders in float64."""
+    """Turn the scores of query r into lower bounds on costs, and check contenders in float64."""
     cdef const PackedCenters* packed = &search.scored
     cdef const vfloat* inverse_weights = <const vfloat*>ward.inverse_weights
     cdef const int32_t* chosen = search.chosen
@@ -76,9 +67,7 @@ cdef void find_cheapest(Ward* ward, const Search* search, intp r, intp own) noex
             cost = ward_cost(ward, own, other, d) if other != neighbor else best
             if cost < best:
                 best, neighbor = cost, other
-    ward.clusters[own] = Cluster(best, neighbor, ward.clusters[own].member, CURRENT, -1)
-    if ward.shortlists != NULL:
-        keep_shortlist(ward, search, &ward.clusters[own], scores, search.floors[r])
+    ward.clusters[own] = Cluster(best, neighbor, ward.clusters[own].member, CURRENT)
 
 
 cdef inline intp place_of(const Search* search, intp slot) noexcept nogil:
@@ -89,47 +78,6 @@ cdef inline intp place_of(const Search* search, intp slot) noexcept nogil:
         first += half * (search.chosen[first + half] <= slot // FLOAT_LANES)
         n -= half
     return first * FLOAT_LANES + slot % FLOAT_LANES
-
-
-cdef void keep_shortlist(
-    Ward* ward, const Search* search, Cluster* cluster, vfloat* bounds, double floor
-) noexcept nogil:
-    cdef intp i, place
-    for i in range(SHORTLIST):
-        place = likely_nearest(&search.scored, bounds)
-        (<float*>bounds)[place] = INFINITY
-        ward.shortlists[cluster.member * SHORTLIST + i] = (
-            ward.clusters[slot_at(search, place)].member
-        )
-    cdef double least = least_score(bounds, search.scored.n_vectors) * (1 - 1e-5) - 1e-36
-    cluster.others = min(least / ward.packed.scale ** 2 * ward.unit_weight, floor)
-
-
-cdef void shortlist_task(void* job, intp task, intp _worker) noexcept nogil:
-    """Settle a query among what its runners-up have become, if nothing else can beat them."""
-    cdef Ward* ward = <Ward*>job
-    cdef intp i, member, other, neighbor = 0, own = ward.queries[task]
-    cdef Cluster* cluster = &ward.clusters[own]
-    cdef double cost, best = INFINITY
-    for i in range(SHORTLIST if cluster.others >= 0 else 0):
-        member = ward.shortlists[cluster.member * SHORTLIST + i]
-        while ward.owners[member] != member:
-            member = ward.owners[member]
-        other = ward.slots[member]
-        cost = ward_cost(ward, own, other, ward.n_features) if other != own else INFINITY
-        if cost < best:
-            best, neighbor = cost, other
-    if best <= cluster.others and best < INFINITY:
-        cluster.cost, cluster.neighbor, cluster.state = best, neighbor, CURRENT
-
-
-cdef void try_shortlists(Ward* ward, Threads* threads) noexcept nogil:
-    cdef intp i, n = ward.n_queries
-    run_tasks(threads, shortlist_task, ward, n, 8.0 * n * SHORTLIST * ward.n_features)
-    ward.n_queries = 0
-    for i in range(n):
-        ward.queries[ward.n_queries] = ward.queries[i]
-        ward.n_queries += ward.clusters[ward.queries[i]].state != CURRENT
 
 
 cdef inline double ward_cost(const Ward* ward, intp a, intp b, intp d) noexcept nogil:
@@ -162,26 +110,24 @@ cdef double cost_beside(const Ward* ward, Search* search, intp own) noexcept nog
 cdef intp choose_vectors(
     const Ward* ward, Search* search, const intp* queries, const Row* rows, intp n
 ) noexcept nogil:
-    """List those in which some query may find its neighbour or its runners-up."""
+    """List those in which some query may find its neighbour."""
     cdef const PackedCenters* packed = &ward.balls.packed
     cdef vfloat* scores = <vfloat*>search.space.scores
+    cdef double most
     cdef intp r
     if not ward.prunes:
         for r in range(ward.packed.n_vectors):
             search.chosen[r] = r
-        for r in range(n):
-            search.floors[r] = INFINITY
         return ward.packed.n_vectors
+    note_path(WARD_BOUNDS)
     memset(search.marks, 0, packed.n_vectors * sizeof(unsigned))
     score_rows(packed, scores, search.space, rows, n)
     for r in range(n):
         mark(search, queries[r])
-        search.floors[r] = cost_beside(ward, search, queries[r])
-        if ward.shortlists != NULL:  # runners-up must still serve once the costs have risen
-            search.floors[r] *= 2
+        most = cost_beside(ward, search, queries[r])
         mark_near_balls(
             &ward.balls, scores + r * packed.n_vectors, search.space.norms[r],
-            ward.inverse_weights[queries[r]], search.floors[r] / ward.unit_weight, search.marks,
+            ward.inverse_weights[queries[r]], most / ward.unit_weight, search.marks,
         )
     return list_marked(&ward.balls, search.marks, search.chosen)
 

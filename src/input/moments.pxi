@@ -1,8 +1,5 @@
 # Each feature's mean and spread. Parts of rows are measured apart, and joined in a fixed order.
 
-cdef enum:
-    MOMENT_PARTS = 16
-
 # One part's sums.
 cdef struct Moments:
     double total      # weight

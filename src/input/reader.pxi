@@ -5,7 +5,6 @@ cdef double LARGEST_VALUE = 1e120  # leaves room to square, weight and sum in fl
 cdef enum:
     PIECE_ROWS = 256
     PIECE_COLUMNS = 8
-    SAMPLE_RUN = 16  # consecutive rows in a sample
 
 cdef enum Layout:
     BY_ROW     # a matrix whose features lie closer together than its rows

@@ -1,8 +1,5 @@
 # Refusing bad values, by row and column.
 
-cdef enum:
-    CHUNK_ROWS = 256  # rows that a simple pass reads at a time, at most
-
 ctypedef void (*Visitor)(void* state, intp position, const Row* rows, intp n) noexcept nogil
 
 cdef struct Pass:

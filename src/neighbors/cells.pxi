@@ -16,17 +16,16 @@ cdef struct Cells:
 
 
 cdef bint lay_cells(
-    Cells* cells, const double* centers, const double* weights, double least_weight, intp n,
-    intp d, intp most,
+    Cells* cells, const double* centers, const double* weights, intp n, intp d, intp most
 ) noexcept nogil:
-    """Cover the centres that weigh enough, and half their spacing more. False at extreme scales."""
+    """Cover the centres that have weight, and half their spacing more. False at extreme scales."""
     cdef double extents[CELL_FEATURES]
     cdef double low, high, margin, widest = 0, largest = 0
     cdef intp i, feature
     for feature in range(d):
         low, high = INFINITY, -INFINITY
         for i in range(n):
-            if weights[i] >= least_weight:
+            if weights[i] > 0:
                 low, high = min(low, centers[i * d + feature]), max(high, centers[i * d + feature])
         cells.origin[feature], extents[feature] = low, high - low
         widest, largest = max(widest, high - low), max(largest, fabs(low), fabs(high))
@@ -70,16 +69,3 @@ cdef inline void find_cells(
 cdef inline void fetch_later_row(const Row* row, intp d) noexcept nogil:
     """Narrow rows mostly lie in runs, and those some batches on are not yet listed."""
     prefetch(row.values + 4 * LANE_BATCH * d)
-
-
-cdef bint write_middle(const Cells* cells, uint32_t number, double* middle, intp d) noexcept nogil:
-    """False for a cell of the border, which has none."""
-    cdef uint32_t side, step
-    cdef intp feature
-    for feature in reversed(range(d)):
-        side = cells.sides[feature]
-        step, number = number % side, number // side
-        if not 0 < step < side - 1:
-            return False
-        middle[feature] = cells.origin[feature] + (<intp>step - cells.margin) / cells.scale
-    return True

@@ -6,7 +6,6 @@
 cdef enum:
     MOST_LISTED = 16
     MOST_HALVINGS = 20 + CELL_FEATURES  # of MOST_CELLS, in sides that need not be even
-    GRID_BYTES = 1 << 23
 
 cdef struct Grid:
     Cells cells
@@ -121,7 +120,7 @@ cdef Grid* lay_grid(
     cdef Cells* cells = &grid.cells
     cdef Box box
     cdef intp i, feature, list_bytes = (d + 1) * list_length(d) * sizeof(float)
-    if not lay_cells(cells, centers, weights, 1, n, d, cells_wanted(n, d)):
+    if not lay_cells(cells, centers, weights, n, d, cells_wanted(n, d)):
         return NULL
     grid.n_features, grid.most_lists = d, min(cells.count, 2 ** 16, GRID_BYTES // list_bytes)
     grid.tests_left = 128 * n + 3 * cells.count

@@ -5,7 +5,6 @@
 # place in a group, and these two name the winner.
 
 cdef enum:
-    LANE_FEATURES = 48  # the widest rows that are screened this way
     LANE_ROWS = 2 * FLOAT_LANES
     LANE_BATCH = 64     # rows that are transposed together, so that their cache misses overlap
     BATCH_VECTORS = LANE_BATCH / FLOAT_LANES
@@ -184,6 +183,7 @@ cdef inline uint64_t screen_lane_batch(
     cdef const double* centers = packed.centers
     cdef intp i, slot, first, n = min(n_rows, LANE_BATCH), n_groups = ceil_div(n, LANE_ROWS)
     cdef uint64_t decided = 0
+    note_path(LANES)
     for i in range(n_groups):
         first = i * LANE_ROWS
         transpose_rows(

@@ -40,7 +40,7 @@ cdef struct Scan:
 cdef void assign_clusters(
     const Scan* scan, Row* rows, intp n, double* sq_distances, Workspace* space
 ) noexcept nogil:
-    """Turn each row's slot into its cluster, and measure its distance from that cluster's centre."""
+    """Turn each row's slot into its cluster, and measure its distance from that one's centre."""
     cdef intp i, cluster, d = scan.source.n_features
     for i in range(n if scan.clusters != NULL else 0):
         cluster = rows[i].slot = scan.clusters[rows[i].slot]

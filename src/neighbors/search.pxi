@@ -5,14 +5,6 @@
 # Where that rules out too little, the next rows are screened against all the centres again.
 # Many narrow rows try a grid first.
 
-cdef enum:
-    FEWEST_TO_GROUP = 256
-    FEWEST_IN_KD_TREE = 700  # of up to four features
-    MAX_GROUPS = 1024
-    MOST_TO_SCREEN = 8192  # of centres that are also grouped
-    VISIT_WORK = 1200      # what a row's visit to a group costs besides its centres
-    PREFIX_FEATURES = 16
-
 cdef struct Group:
     PackedCenters packed
     intp* members  # the index of each of its centres, ascending
@@ -254,7 +246,6 @@ cdef void search_rows(
         search_without_grid(index, searcher, rows, n, sq_distances)
     elif 2 * search_by_grid(index, searcher, rows, n, sq_distances) > n:
         searcher.gridless_turns = 16
-
 
 cdef struct Matching:
     const Index* index

@@ -74,11 +74,3 @@ cdef intp scatter_step(intp n) noexcept nogil:
         if a == 1 or n == 0:
             return step
         step += 1
-
-
-cdef inline intp find_owner(intp* owners, intp item) noexcept nogil:
-    """The root of `item` in a union-find forest, halving the path on the way."""
-    while owners[item] != item:
-        owners[item] = owners[owners[item]]
-        item = owners[item]
-    return item

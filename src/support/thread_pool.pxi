@@ -20,11 +20,6 @@ cdef extern from "<time.h>" nogil:
 
 cdef enum:
     MAX_THREADS = 256
-    SPINS = 4000             # tries before a waiting thread sleeps: some 0.2 ms
-    IDLE_MICROSECONDS = 20000           # microseconds that threads wait for the next call
-    WORK_TO_SHARE = 600000   # multiply-adds below which waking a thread is a loss
-
-cdef double SECONDS_BETWEEN_CHECKPOINTS = 0.05
 
 ctypedef void (*Task)(void* job, intp task, intp worker) noexcept nogil
 

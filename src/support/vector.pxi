@@ -35,8 +35,6 @@ cdef extern from "support/simd.h" nogil:
     void prefetch(const void*)
     void relax()
 
-ctypedef Py_ssize_t intp
-
 cdef enum Term:
     SQUARED_DIFFERENCE
     ABSOLUTE_DIFFERENCE

@@ -1,10 +1,9 @@
-"""Insertion by blocks and by sweeps, against brute force."""
+"""Insertion by blocks, against brute force."""
 
 import numpy as np
 import pytest
 from helpers import assert_same_tree, assert_summarizes, random_blobs
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy.spatial import KDTree
 from scipy.spatial.distance import cdist
 
 from birch_fast import CFTree, cluster
@@ -27,17 +26,16 @@ def squared_measures(distance, X, weights, tree):
     return gaps
 
 
-@pytest.mark.parametrize("n_rows", [1001, 6001], ids=["a block", "a sweep if narrow"])
 @pytest.mark.parametrize("n_features", [1, 2, 3, 4, 7, 24, 48, 70])
 @pytest.mark.parametrize("distance", ["euclidean", "manhattan", "intercluster", "variance"])
-def test_each_row_joins_the_closest_entry(rng, distance, n_features, n_rows):
+def test_each_row_joins_the_closest_entry(rng, distance, n_features):
     sizes = rng.uniform(1, 6, 21)
     centers = rng.normal(size=(21, n_features)) + 100
     tree = settled_tree(centers, sizes, sizes * rng.uniform(0, 2, 21), distance=distance)
     X, weights = rng.normal(size=(20000, n_features)) + 100, rng.uniform(0.1, 9, 20000)
     measures = squared_measures(distance, X, weights, tree)
     best, second = np.sort(measures, axis=1)[:, :2].T
-    clear = np.flatnonzero((best > 1e-3) & (second > 1.001 * best))[:n_rows]  # to float32
+    clear = np.flatnonzero((best > 1e-3) & (second > 1.001 * best))[:1001]  # to float32
     X, weights, measures = X[clear], weights[clear], measures[clear]
 
     points, masses = np.r_[tree.centers, X], np.r_[tree.weights, weights]
@@ -52,7 +50,7 @@ def test_each_row_joins_the_closest_entry(rng, distance, n_features, n_rows):
 
 @pytest.mark.parametrize("n_features", [2, 9])
 @pytest.mark.parametrize("branching_factor", [6, 50])
-def test_rows_that_a_sweep_refuses_get_entries_of_their_own(rng, n_features, branching_factor):
+def test_rows_that_a_block_refuses_get_entries_of_their_own(rng, n_features, branching_factor):
     X = rng.normal(size=(120000, n_features)) + 1e6
     X[90000::3] += 500
     weights = rng.integers(4, size=len(X))
@@ -67,43 +65,7 @@ def test_rows_that_a_sweep_refuses_get_entries_of_their_own(rng, n_features, bra
     assert one.weights[one.centers[:, 0] > 1e6 + 250].sum() == weights[90000::3].sum()
 
 
-MEMO_ROWS = 2**21 + 5000
-
-
-@pytest.mark.parametrize("n_features", [1, 2, 3, 4])
-def test_millions_of_rows_join_entries_all_but_as_near_as_the_nearest(rng, n_features):
-    tree = settled_tree(rng.random((70, n_features)), np.full(70, 1e-3), np.full(70, 1e-5), 2**22)
-    centers = tree.centers
-    X, n_copies = rng.random((MEMO_ROWS // 4, n_features)), 4 if n_features <= 2 else 16
-    X[::100] += 1  # beyond the cells
-    labels = KDTree(centers).query(X)[1]
-    counts = np.bincount(labels)
-    means = np.column_stack([np.bincount(labels, column) for column in X.T]) / counts[:, None]
-    tree.insert(np.tile(X, (n_copies, 1))).check()
-    assert_allclose(tree.weights.sum(), n_copies * len(X) + 0.07, rtol=1e-12)
-    assert np.abs(tree.weights / n_copies - counts).sum() < 0.02 * len(X)
-    assert_allclose(tree.sse.sum() / n_copies, ((X - means[labels]) ** 2).sum(), rtol=0.02)
-
-
-@pytest.mark.parametrize("n_far", [100, 500000], ids=["a few wait", "many end the sweep"])
-def test_a_long_sweep_loses_no_row(rng, n_far):
-    X = rng.normal(size=(2 * MEMO_ROWS, 2))
-    X[-800000:][rng.choice(800000, n_far, replace=False)] += 500
-    weights = rng.integers(1, 4, size=len(X))
-    one, five = (
-        CFTree(2, max_subclusters=200, order="given", n_jobs=n_jobs).insert(X, weights)
-        for n_jobs in (1, 5)
-    )
-    one.check()
-    assert_same_tree(one, five)
-    assert_summarizes(one, X, weights)
-    assert one.weights[one.centers[:, 0] > 250].sum() == weights[X[:, 0] > 250].sum()
-    X[-5, 1] = np.nan
-    with pytest.raises(ValueError, match=f"NaN at row {len(X) - 5}, column 1"):
-        cluster(X, 20, max_subclusters=200, order="given", compute_labels=False, refine=1)
-
-
-def test_equal_rows_leave_a_swept_entry_exact(rng):
+def test_equal_rows_leave_an_entry_exact(rng):
     points = rng.normal(size=(9, 3))
     tree = CFTree(3).insert(points[rng.integers(9, size=60000)])
     assert_array_equal(np.sort(tree.centers, axis=0), np.sort(points, axis=0))
@@ -124,7 +86,7 @@ def test_a_search_lets_no_bad_value_through(arrange, n_features, scale, value, w
     for call in (lambda X: cluster(X, 4, max_subclusters=150, order="given"), model.predict):
         with pytest.raises(ValueError, match=f"{word}.* at row 39500, column {n_features - 1}"):
             call(X)
-    for start in (0, 30000, 39000):  # several steps; one sweep; one block
+    for start in (0, 30000, 39000):  # many blocks; a few; one
         with pytest.raises(ValueError, match=f"at row {39500 - start},"):
             model.update(X[start:])
     assert_same_tree(model.tree, before)

@@ -75,7 +75,7 @@ def test_the_stubs_match_the_compiled_modules(tmp_path):
     (tmp_path / "mypy.ini").write_text(
         "[mypy]\nignore_errors = true\nignore_missing_imports = true\n"
     )
-    modules = ["birch_fast._core_baseline", "birch_fast._cpu"]
+    modules = ["birch_fast._core_baseline", "birch_fast._cpu", "birch_fast._dendrogram"]
     done = subprocess.run(
         [sys.executable, "-m", "mypy.stubtest", "--mypy-config-file", "mypy.ini", "--concise", *modules],
         cwd=tmp_path, capture_output=True, text=True,
