@@ -1,12 +1,11 @@
 """Moving the centres to the means of their rows, scan by scan."""
 
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from .. import _tuning as tuning
-from .._input import Floats, rows_of
+from .._input import Floats
 from .._labelling import NearestTarget, Partition, Totals
 from .._parameters import Parameters
 from .._runtime import core
@@ -25,30 +24,15 @@ def refine_centers(
     seeds, automatic, rows = partition.centers, parameters.refine == "auto", scanner.resident
     if automatic and not (parameters.compute_labels or rows or is_tight):
         return partition, None
-    (most, tolerance), sample = (parameters.refine, 0.0), None
+    most, tolerance = parameters.refine, 0.0
     if automatic and scanner.is_sparse:
         most, tolerance = tuning.SPARSE_SCANS
         if not parameters.outliers:
             partition = _settle_directions(partition, scanner)
     elif automatic:
-        n_sampled = max(1000 * len(seeds), 50000)
-        if (
-            rows
-            and rows.given_weights is None
-            and len(rows) >= 5 * n_sampled
-            and not (parameters.outliers or is_tight)
-        ):
-            sample = lambda p: p.labeller.scan(
-                core.Detail.OFFSETS, None, rows.sampled(n_sampled), scanner.pool
-            )
         work = len(rows or ()) * len(seeds) * (seeds.shape[1] + 3)
-        cheap = not sample and 0 < work <= tuning.CHEAP_WORK
+        cheap = 0 < work <= tuning.CHEAP_WORK
         most, tolerance = tuning.CHEAP_SCANS if cheap else tuning.COSTLY_SCANS
-    # Centres that are sure to move do so before the first full scan, which may then be the last.
-    if sample and (not parameters.compute_labels or _are_crowded(partition)):
-        partition, sample = _descend_on_sample(partition, sample), None
-        if not parameters.compute_labels:
-            return partition, None
     stride = tuning.OVERSHOOT if automatic and not parameters.outliers else 1
     for number in range(1, most):
         totals = scanner.scan(partition, core.Detail.OFFSETS)
@@ -58,38 +42,13 @@ def refine_centers(
         measuring_radii = parameters.outliers is True and number == 1
         if totals.inertia - moved.inertia <= tolerance * totals.inertia and not measuring_radii:
             break
-        partition = _descend_on_sample(moved, sample) if sample and number == 1 else moved
+        partition = moved
     else:
         totals = scanner.scan(partition, core.Detail.SIZES)
     if parameters.is_k_means and not parameters.outliers:
         wanted = parameters.count if parameters.threshold == "auto" else None
         return fill_up(partition, totals, wanted or len(seeds), scanner)
     return partition, totals
-
-
-def _descend_on_sample(partition: Partition, scan: Callable[[Partition], Totals]) -> Partition:
-    most, tolerance = tuning.CHEAP_SCANS
-    for number in range(most):
-        totals = scan(partition)
-        counts = totals.sums[:, :1]
-        moved = _moved(
-            partition, totals, tuning.OVERSHOOT * counts / (counts + tuning.STEADYING_ROWS)
-        )
-        # Any fresh sample seems to gain this much.
-        luck = 0 if number else len(counts) / totals.n_rows
-        if totals.inertia - moved.inertia <= (tolerance + luck) * totals.inertia:
-            break
-        partition = replace(partition, centers=moved.centers, rule=moved.rule)
-    return partition
-
-
-def _are_crowded(partition: Partition) -> bool:
-    """Whether the usual cluster has another's centre within two of its radii."""
-    some = slice(None, None, -(-len(partition.centers) // 100))
-    rows = rows_of(partition.centers[some])
-    distances = core.all_distances(rows, partition.centers, np.float64, core.ThreadPool(1))
-    n_within = np.sum(distances < 2 * partition.radii[some, None], axis=1)
-    return bool(np.mean(n_within > 1) > 0.5)
 
 
 def _settle_directions(partition: Partition, scanner: Scanner) -> Partition:

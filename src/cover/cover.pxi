@@ -122,9 +122,8 @@ def extend_cover(
     cover.balls.contents.count = n_balls
     try:
         with nogil:
-            cover.middle, cover.sq_distances = allocate_doubles(
-                &arena, d
-            ), allocate_doubles(&arena, n)
+            cover.middle = allocate_doubles(&arena, d)
+            cover.sq_distances = allocate_doubles(&arena, n)
             cover_rows(&cover, rows_of(&arena, cover.items.middles, n, d), n, 0, &pool.threads)
     finally:
         free_arena(&arena)

@@ -131,9 +131,8 @@ def ward_merges(const double[:, ::1] centers, const double[::1] weights, ThreadP
     try:
         with nogil:
             ward.n_features, ward.n_slots = d, n
-            ward.centers, ward.weights = allocate_doubles(
-                &arena, n * d
-            ), allocate_doubles(&arena, n)
+            ward.centers = allocate_doubles(&arena, n * d)
+            ward.weights = allocate_doubles(&arena, n)
             ward.inverse_weights = <float*>allocate_zeroed(&arena, n + FLOAT_LANES, sizeof(float))
             ward.clusters = <Cluster*>allocate(&arena, n, sizeof(Cluster))
             ward.queries = allocate_indices(&arena, n)

@@ -37,63 +37,14 @@ cdef int match_points(
     return 0
 
 
-cdef inline bint has_moved(const KMeans* kmeans, intp slot) noexcept nogil:
-    cdef intp d = kmeans.n_features
-    return slot >= min(kmeans.n_centers, kmeans.n_previous) or memcmp(
-        kmeans.centers + slot * d, kmeans.previous + slot * d, d * sizeof(double)
-    ) != 0
-
-
-cdef int rematch_points(KMeans* kmeans, intp n_moved, Arena* arena) except -1 nogil:
-    """A point whose centre has stayed can be won only by one that has moved."""
-    cdef intp i, at, n = kmeans.n_points, d = kmeans.n_features, n_loose = 0, n_held = 0
-    cdef double* moved = allocate_doubles(arena, n_moved * d)
-    cdef intp* moved_slots = allocate_indices(arena, n_moved)
-    cdef Row* rows = <Row*>allocate(arena, n, sizeof(Row))
-    cdef intp* places = allocate_indices(arena, n)
-    cdef double* sq_distances = allocate_doubles(arena, n)
-    at = 0
-    for i in range(kmeans.n_centers):
-        if has_moved(kmeans, i):
-            copy_values(moved + at * d, kmeans.centers + i * d, d)
-            moved_slots[at] = i
-            at += 1
-    for i in range(n):
-        if has_moved(kmeans, kmeans.points[i].slot):
-            at, n_loose = n_loose, n_loose + 1
-        else:
-            at, n_held = n - 1 - n_held, n_held + 1
-        rows[at], places[at], sq_distances[at] = kmeans.points[i], i, INFINITY
-    match_points(kmeans.centers, kmeans.n_centers, rows, n_loose, sq_distances, kmeans.threads)
-    match_points(moved, n_moved, rows + n_loose, n_held, sq_distances + n_loose, kmeans.threads)
-    for at in range(n):
-        i = places[at]
-        if at < n_loose or sq_distances[at] < kmeans.sq_distances[i]:
-            kmeans.points[i].slot = rows[at].slot if at < n_loose else moved_slots[rows[at].slot]
-            kmeans.sq_distances[i] = sq_distances[at]
-    return 0
-
-
 cdef double assign_points(KMeans* kmeans) except -1 nogil:
     """Give each point to its nearest centre, and return the error."""
-    cdef Arena arena = Arena(NULL)
-    cdef intp i, slot, n_moved = 0, k = kmeans.n_centers, d = kmeans.n_features
+    cdef intp i, slot, k = kmeans.n_centers, d = kmeans.n_features
     cdef double error = 0
     cdef const Row* point
-    for slot in range(k):
-        n_moved += has_moved(kmeans, slot)
-    try:
-        if 3 * n_moved + 64 < k:
-            rematch_points(kmeans, n_moved, &arena)
-        else:
-            match_points(
-                kmeans.centers, k, kmeans.points, kmeans.n_points, kmeans.sq_distances,
-                kmeans.threads,
-            )
-    finally:
-        free_arena(&arena)
-    copy_values(kmeans.previous, kmeans.centers, k * d)
-    kmeans.n_previous = k
+    match_points(
+        kmeans.centers, k, kmeans.points, kmeans.n_points, kmeans.sq_distances, kmeans.threads
+    )
     memset(kmeans.weights, 0, k * sizeof(double))
     memset(kmeans.errors, 0, k * sizeof(double))
     memset(kmeans.offsets, 0, k * d * sizeof(double))

@@ -121,6 +121,7 @@ cdef int prepare_prefix(Index* index, Arena* arena) except -1 nogil:
             index.clear[j] = min(index.clear[j], halfway)
     return make_packed(&index.prefix, arena, cut, n, PREFIX_FEATURES, False)
 
+
 cdef enum Effort:
     PLAIN
     PRUNED   # by groups, or by a prefix

@@ -51,9 +51,8 @@ cdef inline double screening_work(intp n_centers, intp d) noexcept nogil:
 
 cdef int allocate_picked(RowSubset* picked, Arena* arena, intp n_rows) except -1 nogil:
     picked.rows = <Row*>allocate(arena, n_rows, sizeof(Row))
-    picked.places, picked.sq_distances = allocate_indices(
-        arena, n_rows
-    ), allocate_doubles(arena, n_rows)
+    picked.places = allocate_indices(arena, n_rows)
+    picked.sq_distances = allocate_doubles(arena, n_rows)
     return 0
 
 
@@ -83,9 +82,8 @@ cdef Searcher* allocate_searchers(
             searcher.scores = <vfloat*>allocate(
                 arena, (n_rows + QUAD) * index.top.n_vectors, sizeof(vfloat)
             )
-            searcher.norms, searcher.homes = allocate_doubles(
-                arena, n_rows
-            ), allocate_indices(arena, n_rows)
+            searcher.norms = allocate_doubles(arena, n_rows)
+            searcher.homes = allocate_indices(arena, n_rows)
             searcher.visits = <uint64_t*>allocate_zeroed(
                 arena, index.n_groups * ceil_div(n_rows, 64), sizeof(uint64_t)
             )
@@ -246,6 +244,7 @@ cdef void search_rows(
         search_without_grid(index, searcher, rows, n, sq_distances)
     elif 2 * search_by_grid(index, searcher, rows, n, sq_distances) > n:
         searcher.gridless_turns = 16
+
 
 cdef struct Matching:
     const Index* index
