@@ -84,6 +84,11 @@ def race(benchmark):
 
 
 @pytest.fixture
+def data_folder(request):
+    return request.config.getoption("--data") or pytest.skip("needs --data")
+
+
+@pytest.fixture
 def record():
     return lambda *row: ROWS.append(report.Row(*row))
 
@@ -92,7 +97,7 @@ def record():
 def compare(record):
     """Record two times. The ratio is a speed-up, or a cost where the target is an upper limit."""
 
-    def add(table, work, own, other, target, **more):
+    def add(table, work, own, other, target, judged=None, **more):
         cost = target is not None and target.at_most
         ratio = own / other if cost else other / own
         times = {
@@ -100,6 +105,6 @@ def compare(record):
             "Baseline" if cost else "Peer": report.duration(other),
         }
         columns = {"Work": work, **times, "Cost" if cost else "Speed-up": f"{ratio:.2f}×", **more}
-        record(table, columns, ratio, target)
+        record(table, columns, judged or ratio, target)
 
     return add

@@ -12,7 +12,7 @@ from birch_fast._runtime import level
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 PACKAGES = ["birch-fast", "numpy", "scikit-learn", "scipy", "betula-cluster", "betulars",
-            "fastcluster", "pyarrow"]  # fmt: skip
+            "fastcluster", "superkmeans", "faiss-cpu", "pyarrow"]  # fmt: skip
 CHARTED = ["Defaults against betula-cluster", "Public data against betula-cluster",
            "The drop-in against scikit-learn"]  # fmt: skip
 

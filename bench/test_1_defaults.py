@@ -1,7 +1,5 @@
 """The defaults against the fastest peers."""
 
-import contextlib
-import io
 import os
 
 import betulars
@@ -10,10 +8,9 @@ import pytest
 import sklearn.cluster
 from report import Target, duration, ratios
 from sklearn.metrics import adjusted_rand_score
-from workloads import SHAPES, betula, blobs, load_set, name_of, quality, sse
+from workloads import SHAPES, betula, blobs, by_command, load_set, name_of, quality, sse
 
 from birch_fast import Birch, CFTree, cluster
-from birch_fast.cli import main
 
 FIT_TARGETS = {2: Target(8, 16), 16: Target(7, 12), 128: Target(5.5, 10), 768: Target(3.5, 7)}
 OTHER_TARGETS = {2: Target(4, 8), 16: Target(4, 8), 128: Target(3, 6), 768: Target(2, 5)}
@@ -64,14 +61,10 @@ def test_other_interfaces(race, record, tmp_path, shape):
         tree = CFTree(shape[1], max_subclusters=1000).insert(X)
         return cluster(tree, count).predict(X)
 
-    def by_command():
-        with contextlib.redirect_stdout(io.StringIO()):
-            assert main(["cluster", str(path), "-k", str(count)]) == 0
-
     ways = {
         "`cluster`": lambda: cluster(X, count),
         "`CFTree`, `cluster`, `predict`": by_tree,
-        "The command's `main`": by_command,
+        "The command's `main`": lambda: by_command("cluster", path, "-k", count),
     }
     *own, peer = race(*ways.values(), lambda: betula(X, count))
     path.unlink()

@@ -1,10 +1,7 @@
 """What other inputs, options, batch sizes, thread counts and SIMD levels cost."""
 
-import os
-import subprocess
 import sys
 from functools import partial
-from pathlib import Path
 
 import betulars
 import numpy as np
@@ -15,7 +12,7 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
-from workloads import CORES, SHAPES, betula, blobs, name_of, settings
+from workloads import CORES, SHAPES, betula, blobs, in_new_process, name_of
 
 from birch_fast import Birch, CFTree
 from birch_fast._cpu import supported_levels
@@ -31,12 +28,6 @@ OPTIONS = [
     {"absorption": "radius"}, {"sample_weight": 2.5}, {"outliers": True}, {"normalize": True},
     {"feature_scale": "standard"}, {"order": "canonical"}, {"merge_refinement": True},
 ]  # fmt: skip
-
-
-def in_new_process(code, **environment):
-    start = f"from workloads import *; import birch_fast, timeit; settings['seed'] = {settings['seed']}\n"
-    command, folder = [sys.executable, "-c", start + code], Path(__file__).parent
-    return float(subprocess.check_output(command, cwd=folder, env=os.environ | environment))
 
 
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
@@ -149,14 +140,9 @@ def test_growth(race, record, n_features, n):
 )
 def test_memory(record, shape, dtype):
     code = f"""
-import ctypes
 X = blobs(*{shape})[0].astype({dtype!r})
-read = lambda name: int(open("/proc/self/status").read().split(name)[1].split()[0]) * 1024
-ctypes.CDLL(None).malloc_trim(0)
-open("/proc/self/clear_refs", "w").write("5")
-before = read("VmRSS:")
-labels = birch_fast.cluster(X, {shape[2]}).labels
-print((read("VmHWM:") - before - labels.nbytes) / 1e6)
+megabytes, labels = peak_megabytes(lambda: birch_fast.cluster(X, {shape[2]}).labels)
+print(megabytes - labels.nbytes / 1e6)
 """
     megabytes = in_new_process(code)
     columns = {"Work": f"{name_of(shape)}, {dtype}", "MB": f"{megabytes:.1f}"}

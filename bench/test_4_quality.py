@@ -31,7 +31,7 @@ def against_k_means(record, name, X, count):
         "Ratio": f"{ratio:.4f}",
         "From one scan": f"{unlabelled:.4f}",
     }
-    record(TABLE, columns, ratio, Target(1.025, 1.005, True))
+    record(TABLE, columns, ratio, Target(1.01, 1.002, True))
 
 
 def test_public_data(record, dense_set):
@@ -49,7 +49,10 @@ def test_the_mean(record):
         pytest.skip("no set has been run")
     mean = np.exp(np.mean(np.log(list(RATIOS.values()))))
     record(
-        TABLE, {"Set": "**geometric mean**", "Ratio": f"{mean:.4f}"}, mean, Target(1.0, 0.985, True)
+        TABLE,
+        {"Set": "**geometric mean**", "Ratio": f"{mean:.4f}"},
+        mean,
+        Target(0.998, 0.994, True),
     )
 
 

@@ -45,11 +45,8 @@ def test_clusters_beside_complete_linkage(record, width):
            Target(1.5, None, True))  # fmt: skip
 
 
-def test_anomaly_ranking(request, record):
-    folder = request.config.getoption("--data")
-    paths = sorted(folder.glob("anomalies/*.npz")) if folder else []
-    if not paths:
-        pytest.skip("needs --data with a folder of anomalies")
+def test_anomaly_ranking(data_folder, record):
+    paths = sorted(data_folder.glob("anomalies/*.npz"))
     sets = [(scale(np.load(path)["X"].astype(float)), np.load(path)["y"]) for path in paths]
 
     def mean_auc(model):

@@ -1,13 +1,22 @@
 """The data that the benchmarks run on, and the peers at their best settings."""
 
+import ast
+import contextlib
+import ctypes
 import functools
+import io
+import os
+import subprocess
+import sys
 import zlib
+from pathlib import Path
 
 import betula_cluster
 import numpy as np
 from sklearn.metrics import adjusted_rand_score
 
 from birch_fast._runtime import count_threads
+from birch_fast.cli import main
 
 CORES = count_threads(None)
 SHAPES = [(2_000_000, 2, 100), (1_000_000, 16, 100), (500_000, 128, 100), (100_000, 768, 50)]
@@ -61,6 +70,22 @@ def places(n, rng):
     return towns[chosen] + rng.normal(size=(n, 2)) * 6 * sizes[chosen, None] ** 0.4
 
 
+@functools.lru_cache(1)
+def real_rows(folder, name):
+    """float32 rows of the kinds that people cut into many clusters."""
+    rng = np.random.default_rng(0)
+    if name == "places":
+        return places(235_000, rng).astype("f4")
+    if name == "patches":
+        photo = np.load(folder / "china_pixels.npz")["X"].reshape(427, 640, 3)
+        windows = np.lib.stride_tricks.sliding_window_view(photo, (6, 6), (0, 1)).reshape(-1, 108)
+        return windows[rng.permutation(len(windows))[:250_000]].astype("f4")
+    X = np.load(next(folder.glob(f"{name}*.npz")))["X"].astype("f4")
+    return (
+        np.log1p(X) if name == "kddcup99" else X / np.float32(423.391) if name == "wordnet" else X
+    )
+
+
 def betula(X, count):
     return betula_cluster.fit_predict(
         X, count, method="kmeans", feature="spherical", max_leaves=max(1000, 2 * count),
@@ -73,6 +98,31 @@ def sse(X, labels):
     order = np.argsort(labels, kind="stable")
     parts = np.split(order, np.flatnonzero(np.diff(labels[order])) + 1)
     return float(sum(len(part) * X[part].var(axis=0, dtype=np.float64).sum() for part in parts))
+
+
+def by_command(*arguments):
+    with contextlib.redirect_stdout(io.StringIO()):
+        assert main(list(map(str, arguments))) == 0
+
+
+def in_new_process(code, **environment):
+    """Run code that has this module's names, and return the Python value that it prints."""
+    start = f"from workloads import *; import birch_fast, timeit; settings['seed'] = {settings['seed']}\n"
+    command, folder = [sys.executable, "-c", start + code], Path(__file__).parent
+    printed = subprocess.check_output(command, cwd=folder, env=os.environ | environment, text=True)
+    return ast.literal_eval(printed.splitlines()[-1])
+
+
+def peak_megabytes(call):
+    """What a call adds to the process's resident memory at its peak, and its result."""
+
+    def read(name):
+        return int(Path("/proc/self/status").read_text().split(name)[1].split()[0]) * 1024
+
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")
+    before, result = read("VmRSS:"), call()
+    return (read("VmHWM:") - before) / 1e6, result
 
 
 def quality(X, truth, ours, theirs):

@@ -182,10 +182,21 @@ def ward_merges(centers: _Floats, weights: _Floats, pool: ThreadPool) -> _Floats
 def matrix_merges(
     kind: Linkage, distances: _Floats, leaf_weights: _Floats, pool: ThreadPool
 ) -> _Floats: ...
+def time_tasks(call: Callable[[], object]) -> list[tuple[float, float, int]]: ...
 def paths_taken() -> set[str]: ...
 def widest_diameters(
     linkage: _Floats, leaf_centers: _Floats, leaf_weights: _Floats, leaf_sse: _Floats
 ) -> _Floats: ...
-def breathing_k_means(
-    points: _Floats, weights: _Floats, inner_sse: float, seeds: _Floats, pool: ThreadPool
-) -> _Indices: ...
+def k_means(
+    rows: Rows,
+    count: int,
+    pool: ThreadPool,
+    *,
+    start: _Indices | None = None,
+    inner_sse: float = 0,
+    tolerance: float = 1e-4,
+    work: float = 0,
+    n_pieces: int = 0,
+    most_bytes: int = ...,
+) -> Any: ...
+def pool_rows(rows: Rows, groups: NDArray[np.int32], pool: ThreadPool) -> _CFs: ...

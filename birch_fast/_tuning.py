@@ -6,6 +6,7 @@ Those of the compiled core are in src/tuning.pxi. None of them decides whether a
 # The automatic budget
 SUBCLUSTERS_PER_CLUSTER = 10  # with fewer, Phase 3 cannot place the borders well
 MIN_BUDGET = 1000  # a smaller tree is hardly faster to build
+NARROW_BUDGET = 8, 1500  # up to so many features, this finer tree costs a millisecond
 FEW_CLUSTERS_BUDGET = 50, 500  # for each cluster, and at least: Phase 4 makes up for the rest
 AUTOMATIC_BYTES = 256 * 10**6  # what the automatic budget keeps a fit within
 BYTES_PER_VALUE = 64  # of a centre, counting half-empty nodes and the copies that Phase 3 makes
@@ -14,6 +15,16 @@ BYTES_PER_VALUE = 64  # of a centre, counting half-empty nodes and the copies th
 MATRIX_SUBCLUSTERS = 4096  # for steps that may hold every pairwise distance: 134 MB
 WARD_WORK = 5e9  # subclusters² x features that Ward does in about a tenth of a second
 MAX_WARD_SUBCLUSTERS = 50000  # of a user's own budget: Ward then takes seconds
+
+# k-means. Work is counted as in the core: a step costs about 64 x points x (features + 16).
+SEARCH_STEPS = 200  # on the subclusters: the search has mostly given up before
+SEARCH_WORK = 2e9  # some tens of milliseconds, beyond which the search is cut short
+MANY_CLUSTERS = 200  # from here on, Ward costs more than it gains over splitting
+ROWS_PER_CLUSTER = 400  # with more, a tree is the cheaper way to a good start
+PIECES_PER_CLUSTER = 2  # subclusters in a tree that is made from the clusters
+MANY_CLUSTERS_GAIN = 1e-3  # of the error: a step that gains less is the last
+NARROW_SEARCH_STEPS = 30  # in few features, steps alone leave some percent of error
+MAX_COPY_BYTES = 16 * 10**9  # for k-means' copy of the rows, mostly a byte for each value
 
 # max_diameter
 COVER_CHUNK_VALUES = 2**20  # rows are copied 8 MB at a time, to stay in the cache
@@ -25,11 +36,12 @@ SCORE_NEIGHBOURHOOD = 0.01  # of the weight: small enough to lie within one of m
 SCORE_SOFTENING = 0.1  # of a neighbourhood's squared radius: with less, duplicates decide
 
 # refine="auto": the most scans, and the share of the error that another must promise to gain
-CHEAP_SCANS = 8, 6e-4  # of a sample, or of rows that are few and in memory
-COSTLY_SCANS = 3, 5e-3
-CHEAP_WORK = 1.5e9  # rows x clusters x (features + 3): some tens of milliseconds
+CHEAP_SCANS = 10, 3e-4  # of a sample, or of rows that are few and in memory
+COSTLY_SCANS = 3, 5e-3  # each costs about as much as the rest of the fit
 SPARSE_SCANS = 20, 3e-5  # a few hundred subclusters say little about sparse rows
 DIRECTION_SCANS = 10  # sparse rows settle by angle within about this many
 OVERSHOOT = 1.8  # below 2 a longer step still lowers the error, and it saves scans
+SAMPLED_PER_CLUSTER = 1000  # a mean of n rows adds 1 / n to the error
+FEWEST_SAMPLED = 50000, 4 * 10**6  # rows, or else values: fewer save next to no time
 STEADYING_ROWS = 200  # a centre with this few rows in a sample takes half its step
 SPLIT_OFFSET = 1e-3  # of a radius: a cluster's two halves then take few rows from other clusters

@@ -8,8 +8,8 @@ cimport cython
 from cpython.buffer cimport PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_New
-from libc.float cimport DBL_MIN
-from libc.math cimport INFINITY, NAN, fabs, frexp, isinf, isnan, ldexp, sqrt
+from libc.float cimport DBL_MIN, FLT_MAX
+from libc.math cimport INFINITY, NAN, fabs, frexp, isinf, isnan, ldexp, log, sqrt
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
@@ -41,9 +41,13 @@ include "input/rows.pxi"
 include "neighbors/scores.pxi"
 include "neighbors/lanes.pxi"
 include "neighbors/recheck.pxi"
+include "neighbors/bytes.pxi"
+include "neighbors/byte_search.pxi"
 include "neighbors/cells.pxi"
 include "neighbors/grid.pxi"
 include "neighbors/kd_tree.pxi"
+include "neighbors/index_types.pxi"
+include "neighbors/groups.pxi"
 include "neighbors/search.pxi"
 include "neighbors/index.pxi"
 
@@ -62,6 +66,7 @@ include "cftree/blocks.pxi"
 include "cftree/build.pxi"
 include "cftree/state.pxi"
 include "cftree/tree.pxi"
+include "cftree/pooling.pxi"
 
 # Rows against centres: Phase 4, predict and transform
 include "neighbors/scan.pxi"
@@ -73,8 +78,13 @@ include "hierarchy/ward_bounds.pxi"
 include "hierarchy/ward_search.pxi"
 include "hierarchy/ward.pxi"
 include "hierarchy/linkage.pxi"
-include "kmeans/lloyd.pxi"
+include "kmeans/points.pxi"
+include "kmeans/state.pxi"
+include "kmeans/splitting.pxi"
+include "kmeans/rivals.pxi"
+include "kmeans/steps.pxi"
 include "kmeans/breathing.pxi"
+include "kmeans/k_means.pxi"
 include "cover/cover.pxi"
 
 include "api/api.pxi"

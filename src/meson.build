@@ -21,7 +21,7 @@ if gnu_like and host_machine.cpu_family() == 'x86_64'
   avx2 = ['-mavx2', '-mfma', '-mbmi']
   levels += {
     'avx2': avx2 + ['-DVECTOR_BYTES=' + (get_option('emulate_avx512') ? '64' : '32')],
-    'avx512': avx2 + ['-mavx512f', '-mavx512vl', '-mavx512dq', '-DVECTOR_BYTES=64'],
+    'avx512': avx2 + ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512vnni', '-DVECTOR_BYTES=64'],
   }
 endif
 

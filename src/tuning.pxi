@@ -20,10 +20,16 @@ cdef enum:
     FEWEST_TO_GROUP = 256  # centres: fewer are screened sooner than a group is chosen
     FEWEST_IN_KD_TREE = 700  # centres: fewer are screened sooner than the tree is descended
     MAX_GROUPS = 1024  # the table of distances between pivots then takes 4 MB
-    MOST_TO_SCREEN = 8192  # of grouped centres: with more, screening them all never wins
+    FEWEST_AS_BYTES = 96  # centres: against fewer, rounding a row costs more than it saves
+    NARROWEST_AS_BYTES = 32  # features: on narrower rows, reading the scores takes most of the time
+    RETRY_TURNS = 64  # searches after which a shortcut that did not pay is tried again
     VISIT_WORK = 1200  # multiply-adds that a row's visit to a group costs besides its centres
     PREFIX_FEATURES = 16  # enough to tell separated clusters apart, in two cache lines
+    SCAN_SUMS = 1 << 22  # values that the parts of a scan may add up in: 32 MB
     GRID_BYTES = 1 << 23  # of candidate lists: more would miss the cache on every row
+# Squared ratios of the distance between neighbouring centres to the spread of all:
+cdef double CROWDED = 0.25  # above it, the triangle inequality rules out too little for groups
+cdef double BLURRED = 2e-4  # below it, rounding to bytes or float32 leaves many close calls
 
 # The tree
 cdef enum:
@@ -46,3 +52,22 @@ cdef double FEWEST_NEIGHBOURS = 5  # rows: a few outliers side by side are outli
 cdef enum:
     FEWEST_IN_BALLS = 256  # clusters: among fewer, Ward's bounds rule out too little
     COVER_BRUTE_FORCE = 48  # items for which an index would cost more than it saves
+
+# k-means
+cdef enum:
+    FEWEST_BYTE_FEATURES = 8  # narrower points are scored as fast in float64
+    WIDE_RIVALS = 128  # for 32 features and more: half as many raise the error by half a percent
+    MOST_RIVALS = 512  # scored at a time, which is room for every list
+    POINT_BATCH = 32  # scored together, so that their scores stay in the first-level cache
+    SPLIT_SAMPLE = 64  # members that choose the plane of a split; steps correct it later
+    SPLIT_STEPS = 2  # of 2-means on that sample
+    MOST_STEPS = 50  # in one descent
+    FEWEST_MOVED = 5  # clusters that a breath adds and removes: fewer seldom escape an optimum
+    PATIENCE = 8  # breaths that may fail
+cdef double SPLIT_SHARE = 0.6  # of the largest error: the halves of a split mostly have less
+cdef double MOST_ROUNDING = 0.02  # of the error: more from bytes would begin to misplace points
+cdef double RELISTING_GAIN = 3e-3  # of the error: after such a gain, the rivals are listed anew
+# Shares of the error at which a descent stops:
+cdef double TRIAL_GAIN = 1e-2  # with the added clusters, which are only to be ranked
+cdef double ROUGH_GAIN = 1e-3  # during the search
+cdef double DETOUR = 5e-3  # a breath that ends no worse than this is where the next one starts

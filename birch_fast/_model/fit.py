@@ -11,14 +11,25 @@ from .._parameters import TREE_PARAMETERS, Parameters
 from .._refinement import Scanner
 from .._runtime import core, phase, thread_pool
 from .._tree import Summary
+from .._tree.budget import Budget, entry_budget
+from .many_clusters import cluster_rows, suits_rows_first
 from .model import CUTS, Model
 from .phases import find_clusters
+from .unused_columns import narrowed, used_columns, widened
 
 
 def fit(source: Source, parameters: Parameters, will_label: bool = False) -> Model:
     """All four phases. With `will_label`, the caller labels the rows later."""
     if not isinstance(source, InMemory):
         parameters.require_streamable(source.name)
+    elif (used := used_columns(table := source.header(), parameters)) is not None:
+        budget = entry_budget(parameters, table.n_features)  # the widened tree must fit too
+        model = _fit(InMemory(narrowed(table, used)), parameters, will_label, budget)
+        return widened(model, used, table.n_features)
+    return _fit(source, parameters, will_label, None)
+
+
+def _fit(source: Source, parameters: Parameters, will_label: bool, budget: Budget | None) -> Model:
     with thread_pool(parameters.n_jobs) as pool:
         header = source.header()
         for_tree = parameters.for_columns(header.labels)
@@ -26,13 +37,18 @@ def fit(source: Source, parameters: Parameters, will_label: bool = False) -> Mod
             for_tree = replace(
                 for_tree, feature_scale=_deviations(source, parameters, pool).tolist()
             )
+        summary, partition = Summary(header.n_features, for_tree, budget), None
+        rows = source.resident(summary.preprocessor, pool)
         with phase(pool, parameters.progress, "building the tree", source.n_rows):
-            summary = source.insert_into(Summary(header.n_features, for_tree), pool)
+            if rows is not None and suits_rows_first(rows, parameters):
+                partition = cluster_rows(rows, parameters.n_clusters, summary, pool)
+            if partition is None:
+                summary = source.insert_into(summary, pool)
         if not len(summary):
             raise ValueError("there are no rows to cluster, or every sample_weight is zero")
         summary.core.reabsorb_outliers()
         scanner = Scanner(source, summary.preprocessor, parameters, pool, will_label)
-        partition = find_clusters(summary.snapshot(), parameters, pool, scanner)
+        partition = find_clusters(summary.snapshot(), parameters, pool, scanner, found=partition)
     return Model(summary, parameters, header.names, partition, scanner.labels)
 
 

@@ -15,7 +15,7 @@ from .._global.sifting import radius_corrections
 from .._input import rows_of
 from .._labelling import LowestScores, OutlierRule, Partition, Scorer
 from .._parameters import Parameters
-from .._refinement import Scanner
+from .._refinement import Scanner, finish_centers
 from .._runtime import core, phase
 from .._tree import Snapshot
 from .._tree.cover import LABEL_LIMIT
@@ -30,13 +30,20 @@ def find_clusters(
     pool: core.ThreadPool,
     scanner: Scanner | None = None,
     previous: Partition | None = None,
+    found: Partition | None = None,
 ) -> Partition:
-    """Phase 4 runs if there are rows to scan. The clusters keep the ids of `previous`."""
+    """Phase 4 runs if there are rows to scan. The clusters keep the ids of `previous`.
+
+    `found` are clusters from k-means on the rows themselves, which need only their labels.
+    """
     _check_scale(tree.subclusters)
     step = step_for(parameters)
     with phase(pool, scanner is not None and parameters.progress, "global clustering", None):
-        partition = _with_outlier_rule(step.cluster(tree, pool), tree, parameters, pool, scanner)
-    if scanner is not None:
+        partition = found or step.cluster(tree, pool)
+        partition = _with_outlier_rule(partition, tree, parameters, pool, scanner)
+    if scanner is not None and found is not None:
+        partition = finish_centers(partition, parameters.count or 0, scanner)
+    elif scanner is not None:
         partition = step.refine(partition, tree, scanner)
     if previous is not None and (parameters.n_clusters is not None or parameters.diameter):
         partition = keep_ids(partition, tree.subclusters, previous, pool)

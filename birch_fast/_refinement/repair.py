@@ -31,6 +31,18 @@ def conclude(partition: Partition, scanner: Scanner, totals: Totals | None = Non
     return replace(partition, weights=totals.weights, radii=radii, inertia=totals.inertia)
 
 
+def finish_centers(partition: Partition, count: int, scanner: Scanner) -> Partition:
+    """Label the rows by centres that need no more refining."""
+    if not scanner.will_label:
+        return partition
+    totals = scanner.scan(partition, core.Detail.SIZES)
+    filled, totals = fill_up(partition, totals, count, scanner)
+    if filled is not partition:
+        labels = filled.rule.label_points(partition.centers, scanner.pool)
+        filled = replace(filled, subcluster_labels=labels[partition.subcluster_labels])
+    return conclude(filled, scanner, totals)
+
+
 def _without_empty(
     partition: Partition, totals: Totals, scanner: Scanner
 ) -> tuple[Partition, Totals]:

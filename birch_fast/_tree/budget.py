@@ -19,7 +19,8 @@ def automatic_budget(parameters: Parameters, n_features: int) -> int:
     """
     if count := parameters.count:
         each, fewest = tuning.FEW_CLUSTERS_BUDGET
-        floor = tuning.MIN_BUDGET
+        narrow, finer = tuning.NARROW_BUDGET
+        floor = finer if n_features <= narrow else tuning.MIN_BUDGET
         if parameters.labels_by_centers:
             floor = min(max(each * count, fewest), floor)
         wanted, fewest = max(tuning.SUBCLUSTERS_PER_CLUSTER * count, floor), max(2 * count, 8)

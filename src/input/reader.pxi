@@ -103,6 +103,10 @@ cdef inline intp locate(const Source* source, intp position, intp* length) noexc
     return run * source.run_step % n_runs * source.run_length + offset
 
 
+cdef inline bint has_weights(const Source* source) noexcept nogil:
+    return source.weights != NULL
+
+
 cdef inline bint is_packed(const Source* source) noexcept nogil:
     return (
         source.layout == BY_ROW and source.values.step == source.values.size

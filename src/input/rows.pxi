@@ -90,10 +90,10 @@ cdef class Rows:
         return True
 
     def sampled(self, intp n_rows):
-        """About n_rows of these rows, spread evenly. They must have been read in full before."""
+        """About n_rows of these rows, spread evenly."""
         cdef Rows sample = Rows.__new__(Rows, np.empty((0, 1)), 0, 1)
         cdef intp n_runs = clamp(n_rows, 0, self.source.n_rows) // SAMPLE_RUN
-        if n_runs == 0 or not self.source.checked:
+        if n_runs == 0:
             raise ValueError("these rows cannot be sampled")
         sample.data, sample.source = self, self.source
         sample.source.n_rows = n_runs * SAMPLE_RUN

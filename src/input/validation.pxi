@@ -10,11 +10,13 @@ cdef struct Pass:
     ReadBuffer buffers[MAX_THREADS]
 
 
-cdef inline intp chunk_rows(const Source* source) noexcept nogil:
+cdef inline intp dense_chunk_rows(intp d) noexcept nogil:
     """Rows that fit in the cache together. It depends on the width alone, not on the dtype."""
-    return CHUNK_ROWS if source.sparse else clamp(
-        2 ** 14 // source.n_features, clamp(2 ** 17 // source.n_features, 4, 64), CHUNK_ROWS
-    )
+    return clamp(2 ** 14 // d, clamp(2 ** 17 // d, 4, 64), CHUNK_ROWS)
+
+
+cdef inline intp chunk_rows(const Source* source) noexcept nogil:
+    return CHUNK_ROWS if source.sparse else dense_chunk_rows(source.n_features)
 
 
 cdef inline bint check_can_wait(const Source* source) noexcept nogil:

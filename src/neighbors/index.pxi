@@ -1,4 +1,4 @@
-# Building the index that search.pxi searches.
+# Building an index of centres. `build_index` alone chooses among the ways to search.
 
 
 cdef Row* rows_of(Arena* arena, const double* values, intp n, intp d) except NULL nogil:
@@ -107,8 +107,8 @@ cdef int make_packed(
 
 
 cdef int prepare_prefix(Index* index, Arena* arena) except -1 nogil:
-    cdef const double* centers = index.all.centers
-    cdef intp i, j, n = index.all.n_centers, d = index.n_features
+    cdef const double* centers = index.centers
+    cdef intp i, j, n = index.n_centers, d = index.n_features
     cdef double* cut = allocate_doubles(arena, n * PREFIX_FEATURES)
     cdef double halfway
     index.clear = allocate_doubles(arena, n)
@@ -122,9 +122,45 @@ cdef int prepare_prefix(Index* index, Arena* arena) except -1 nogil:
     return make_packed(&index.prefix, arena, cut, n, PREFIX_FEATURES, False)
 
 
+cdef int choose_frame(
+    Frame* frame, Arena* arena, const double* points, intp n, intp d
+) except -1 nogil:
+    """About the mean of some points, the far ones aside."""
+    cdef const double* weights = weights_without_far(arena, points, n, d)
+    cdef double* origin = allocate_doubles(arena, d)
+    cdef double widest = 0
+    cdef int exponent = 0
+    cdef intp i
+    weighted_mean(origin, points, weights, n, d)
+    for i in range(n):
+        widest = max(widest, weights[i] * sq_distance(points + i * d, origin, d))
+    frexp(sqrt(widest), &exponent)
+    frame[0] = Frame(origin, ldexp(1, -max(exponent, -480)))
+    return 0
+
+
+cdef double survey_centers(
+    Frame* frame, Arena* arena, const double* centers, intp n, intp d
+) except -1 nogil:
+    """Choose a frame, and return how far apart neighbours lie beside the spread of all, squared."""
+    cdef intp i, j, step = scatter_step(n), n_sample = min(n, clamp(2 ** 16 // d, 128, 512))
+    cdef double* sample = allocate_doubles(arena, n_sample * d)
+    cdef Keyed ratios[9]
+    for i in range(n_sample):
+        copy_values(sample + i * d, centers + i * step % n * d, d)
+    choose_frame(frame, arena, sample, n_sample, d)
+    for i in range(9):
+        ratios[i] = Keyed(INFINITY, i)
+        for j in range(9, n_sample):
+            ratios[i].key = min(ratios[i].key, sq_distance(sample + i * d, sample + j * d, d))
+        ratios[i].key /= sq_distance(sample + i * d, frame.origin, d) + 1e-300
+    select_nth(ratios, 9, 4)
+    return ratios[4].key
+
+
 cdef enum Effort:
     PLAIN
-    PRUNED   # by groups, or by a prefix
+    PRUNED   # by a k-d tree, groups, a prefix or bytes
     GRIDDED  # and by a grid
 
 
@@ -133,35 +169,57 @@ cdef inline Effort effort_repaid(intp n_centers, intp d, int64_t n_rows) noexcep
         return GRIDDED
     if n_centers < FEWEST_TO_GROUP:
         return PRUNED if n_rows >= 64 * n_centers else PLAIN
-    if d <= KD_FEATURES and n_centers >= FEWEST_IN_KD_TREE:
-        return PRUNED if n_rows >= 300 else PLAIN
-    return PRUNED if n_rows >= 24 * sqrt(n_centers) else PLAIN
+    return PRUNED if n_rows >= 300 else PLAIN
 
 
 cdef int build_index(
     Index* index, Arena* arena, const double* centers, intp n, intp d, Effort effort, bint sparse,
     Threads* threads,
 ) except -1 nogil:
-    """The index lives in `arena`, and reads `centers` for as long as it is used."""
-    cdef bint prune = effort != PLAIN and not sparse
-    cdef double* pivots
-    index.n_features, index.n_groups, index.widest, index.clear = d, 0, n, NULL
-    index.centers, index.grid, index.kd_tree = centers, NULL, NULL
-    if prune and d <= KD_FEATURES and n >= FEWEST_IN_KD_TREE:
+    """Choose the ways to search. The index lives in `arena`, and goes on reading `centers`."""
+    cdef bint prunes = effort != PLAIN and not sparse and n >= 32
+    cdef Frame frame
+    cdef double spacing = survey_centers(&frame, arena, centers, n, d) if prunes else 1
+    cdef bint is_blurred = spacing < BLURRED / (100 if d <= KD_FEATURES else 1)
+    cdef bint suits_bytes = n >= FEWEST_AS_BYTES and NARROWEST_AS_BYTES <= d <= MAX_BYTE_FEATURES
+    memset(index, 0, sizeof(Index))
+    index.centers, index.n_centers, index.n_features, index.widest = centers, n, d, 1
+    if prunes and d <= KD_FEATURES and (n >= FEWEST_IN_KD_TREE or is_blurred):
         index.kd_tree = build_kd_tree(arena, centers, n, d, threads)
-        index.widest, index.all.sparse = 1, False
-    elif prune and n >= FEWEST_TO_GROUP and screening_work(n, d) > 5 * VISIT_WORK:
+    elif prunes and (is_blurred or (
+        n >= FEWEST_TO_GROUP and screening_work(n, d) > 5 * VISIT_WORK and spacing < CROWDED
+    )):
         index.widest = min(<intp>(1.5 * sqrt(n)), MAX_GROUPS)
-        pivots = choose_pivots(arena, centers, n, d, index.widest)
-        make_packed(&index.all, arena, pivots, index.widest, d, False)
+        make_packed(
+            &index.all, arena, choose_pivots(arena, centers, n, d, index.widest), index.widest, d,
+            False,
+        )
         group_centers(index, arena, centers, n, threads)
         index.all.n_centers = 0
-    if effort == GRIDDED:
+    if effort == GRIDDED and not is_blurred:
         index.grid = lay_grid(arena, centers, weights_without_far(arena, centers, n, d), n, d)
-    if index.kd_tree != NULL or (index.n_groups and n > MOST_TO_SCREEN):
+    if index.kd_tree != NULL or is_blurred:
         return 0
-    index.widest = max(index.widest, n)
-    make_packed(&index.all, arena, centers, n, d, sparse)
-    if prune and n < FEWEST_TO_GROUP and d >= 3 * PREFIX_FEATURES:
+    if prunes and suits_bytes:
+        index.bytes = build_byte_index(arena, centers, n, d, frame, threads)
+    if index.bytes == NULL or n < FEWEST_TO_GROUP:  # among many, bytes are seldom too coarse
+        index.widest = max(index.widest, n)
+        make_packed(&index.all, arena, centers, n, d, sparse)
+    if effort != PLAIN and not sparse and n < FEWEST_TO_GROUP and d >= 3 * PREFIX_FEATURES:
         prepare_prefix(index, arena)
+    return 0
+
+
+cdef int match_points(
+    const double* centers, intp k, Row* rows, intp n, double* sq_distances, Threads* threads
+) except -1 nogil:
+    """Search for one or more dense rows, with an index that is made for them alone."""
+    cdef Arena arena = Arena(NULL)
+    cdef Index index
+    cdef intp d = rows.n_values
+    try:
+        build_index(&index, &arena, centers, k, d, effort_repaid(k, d, n // 4), False, threads)
+        match_all(&index, rows, n, sq_distances, threads)
+    finally:
+        free_arena(&arena)
     return 0

@@ -21,16 +21,20 @@ cdef inline uint64_t scores_within(
     return bits
 
 
+cdef inline intp first_at_most(const vfloat* scores, intp n_vectors, float limit) noexcept nogil:
+    cdef uint64_t bits
+    cdef intp first
+    for first in range(0, n_vectors * FLOAT_LANES, 64):
+        bits = scores_within(scores, n_vectors, first, limit)
+        if bits:
+            return first + lowest_bit(bits)
+    return 0
+
+
 cdef inline intp first_within(
     const PackedCenters* packed, const vfloat* scores, float least
 ) noexcept nogil:
-    cdef uint64_t bits
-    cdef intp first
-    for first in range(0, packed.n_centers, 64):
-        bits = scores_within(scores, packed.n_vectors, first, least)
-        if bits:
-            return min(first + lowest_bit(bits), packed.n_centers - 1)
-    return 0
+    return min(first_at_most(scores, packed.n_vectors, least), packed.n_centers - 1)
 
 
 cdef inline intp likely_nearest(const PackedCenters* packed, const vfloat* scores) noexcept nogil:

@@ -86,7 +86,7 @@ cdef inline intp row_at(const intp* order, intp position) noexcept nogil:
 
 cdef void scan_part(void* job, intp task, intp worker) noexcept nogil:
     cdef const Scan* scan = <Scan*>job
-    cdef const intp* order = scan.source.order
+    cdef const intp* order = <const intp*>NULL if scan.source.sample_step else scan.source.order
     cdef intp* labels = scan.labels
     cdef Row* rows = scan.readers[worker].rows
     cdef double* sq_distances = scan.readers[worker].sq_distances
@@ -135,11 +135,19 @@ cdef int run_scan(Scan* scan, PartialSums* result, Threads* threads) except -1 n
     cdef Arena arena = Arena(NULL)
     cdef intp i, n, d = source.n_features, n_sums = scan.n_clusters * scan.width
     cdef double row_work = search_work(scan.index)
-    scan.chunk_rows = search_chunk_rows(scan.index) if scan.index.n_groups else chunk_rows(source)
-    cdef intp n_parts = min(
-        clamp(2 ** 19 // (n_sums + 1), 4, 32), ceil_div(max(source.n_rows, 1), scan.chunk_rows)
+    scan.chunk_rows = CHUNK_ROWS if source.sparse else search_chunk_rows(scan.index)
+    # Costly rows repay more parts, and so more threads, although each part's sums must be added.
+    cdef intp n_parts = clamp(
+        <intp>(source.n_rows * row_work / (2000.0 * (n_sums + 1000))), 4,
+        clamp(SCAN_SUMS // (n_sums + 1), 4, MAX_THREADS),
     )
-    scan.part_rows = min(ceil_div(source.n_rows, n_parts), max(<intp>(2e8 / row_work), 16))
+    n_parts = min(
+        max(n_parts, min(2 ** 19 // (n_sums + 1), 32)),
+        ceil_div(max(source.n_rows, 1), scan.chunk_rows),
+    )
+    scan.part_rows = min(
+        ceil_div(source.n_rows, n_parts), max(<intp>(2e8 / row_work), min(scan.chunk_rows, 512))
+    )
     scan.chunk_rows = min(scan.chunk_rows, scan.part_rows)
     cdef intp n_workers = min(threads.size, n_parts)
     scan.buffers, scan.round_start = NULL, 0

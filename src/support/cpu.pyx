@@ -3,10 +3,10 @@
 cdef extern from *:
     """
     #if defined(__GNUC__) && defined(__x86_64__)
-    #define HAS_AVX2 (__builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") \
-                      && __builtin_cpu_supports("bmi"))
-    #define HAS_AVX512 (HAS_AVX2 && __builtin_cpu_supports("avx512f") \
-                        && __builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512dq"))
+    #define HAS(feature) __builtin_cpu_supports(feature)
+    #define HAS_AVX2 (HAS("avx2") && HAS("fma") && HAS("bmi"))
+    #define HAS_WIDE (HAS("avx512f") && HAS("avx512vl") && HAS("avx512dq"))
+    #define HAS_AVX512 (HAS_AVX2 && HAS_WIDE && HAS("avx512vnni"))
     #else
     #define HAS_AVX2 0
     #define HAS_AVX512 0

@@ -12,8 +12,11 @@ typedef VECTOR(float, VECTOR_BYTES / 2) vnarrow;
 #define LANE(v, i) (v)[i]
 #define store_narrowed(out, v) (*(vnarrow *)(out) = __builtin_convertvector(v, vnarrow))
 #define lowest_bit(bits) __builtin_ctzll(bits)
+#define count_bits(bits) __builtin_popcount(bits)
 #define prefetch(address) __builtin_prefetch(address)
 typedef VECTOR(int32_t, VECTOR_BYTES) vint;
+typedef VECTOR(uint32_t, VECTOR_BYTES) vuint;
+#define to_floats(v) __builtin_convertvector(v, vfloat)
 #define abs_f(v) ((vfloat)((vint)(v) & INT32_MAX))
 static inline vfloat if_less(vfloat a, vfloat b, vfloat then, vfloat otherwise) {
     vint less = a < b;
@@ -39,6 +42,13 @@ static inline void transpose(double *out, intptr_t step, const double **lines, i
     *(doubles4 *)(out + 2 * step) = PICK(int64_t, ab0, cd0, 2, 3, 6, 7);
     *(doubles4 *)(out + 3 * step) = PICK(int64_t, ab1, cd1, 2, 3, 6, 7);
 }
+#define STORE_TRANSPOSED(type, out, step, a, b, c, d) \
+    type ab0 = PICK(int32_t, a, b, 0, 4, 1, 5), ab1 = PICK(int32_t, a, b, 2, 6, 3, 7); \
+    type cd0 = PICK(int32_t, c, d, 0, 4, 1, 5), cd1 = PICK(int32_t, c, d, 2, 6, 3, 7); \
+    *(type *)out = PICK(int32_t, ab0, cd0, 0, 1, 4, 5); \
+    *(type *)(out + step) = PICK(int32_t, ab0, cd0, 2, 3, 6, 7); \
+    *(type *)(out + 2 * step) = PICK(int32_t, ab1, cd1, 0, 1, 4, 5); \
+    *(type *)(out + 3 * step) = PICK(int32_t, ab1, cd1, 2, 3, 6, 7);
 /* The same for (value - origin) * scale, as floats, which have cheaper shuffles of their own. */
 static inline void transpose_narrowed(
     float *out, intptr_t step, const double **lines, intptr_t at, const double *origin, double scale
@@ -46,19 +56,25 @@ static inline void transpose_narrowed(
 #define NARROWED(i) __builtin_convertvector( \
     (*(doubles4 *)(lines[i] + at) - *(doubles4 *)(origin + at)) * scale, floats4)
     floats4 a = NARROWED(0), b = NARROWED(1), c = NARROWED(2), d = NARROWED(3);
-    floats4 ab0 = PICK(int32_t, a, b, 0, 4, 1, 5), ab1 = PICK(int32_t, a, b, 2, 6, 3, 7);
-    floats4 cd0 = PICK(int32_t, c, d, 0, 4, 1, 5), cd1 = PICK(int32_t, c, d, 2, 6, 3, 7);
-    *(floats4 *)out = PICK(int32_t, ab0, cd0, 0, 1, 4, 5);
-    *(floats4 *)(out + step) = PICK(int32_t, ab0, cd0, 2, 3, 6, 7);
-    *(floats4 *)(out + 2 * step) = PICK(int32_t, ab1, cd1, 0, 1, 4, 5);
-    *(floats4 *)(out + 3 * step) = PICK(int32_t, ab1, cd1, 2, 3, 6, 7);
+    STORE_TRANSPOSED(floats4, out, step, a, b, c, d)
+}
+typedef VECTOR(int32_t, 16) words4;
+static inline void transpose_words(int32_t *out, intptr_t step, const int32_t **lines, intptr_t at) {
+    words4 a = *(words4 *)(lines[0] + at), b = *(words4 *)(lines[1] + at);
+    words4 c = *(words4 *)(lines[2] + at), d = *(words4 *)(lines[3] + at);
+    STORE_TRANSPOSED(words4, out, step, a, b, c, d)
 }
 #else
+typedef int32_t vint;
+typedef uint32_t vuint;
+#define to_floats(v) ((float)(v))
+#define transpose_words transpose
 typedef float vfloat;
 typedef double vdouble;
 #define LANE(v, i) (v)
 #define store_narrowed(out, v) (*(out) = (float)(v))
 static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)) i++; return i; }
+#define count_bits(bits) (bits) /* of one lane */
 #define prefetch(address) ((void)0)
 #define abs_f fabsf
 #define if_less(a, b, then, otherwise) ((a) < (b) ? (then) : (otherwise))
@@ -71,6 +87,7 @@ static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)
 #define FLOAT_LANES ((int)(sizeof(vfloat) / sizeof(float)))
 #define DOUBLE_LANES ((int)(sizeof(vdouble) / sizeof(double)))
 #define splat_f(x) ((float)(x) - (vfloat){0})
+#define splat_i(x) ((int32_t)(x) - (vint){0})
 #define splat_d(x) ((double)(x) - (vdouble){0})
 
 /* Left to itself, the compiler fuses a * a + b * b one way here and the other way there. */
@@ -162,5 +179,78 @@ static inline vfloat max_f(vfloat a, vfloat b) { return -min_f(-a, -b); }
 #endif
 #define at_most_f(a, b) _mm_movemask_ps(_mm_cmple_ps(a, b))
 #define at_most_d(a, b) _mm_movemask_pd(_mm_cmple_pd(a, b))
+#define sqrt_f _mm_sqrt_ps
+#define sqrt_d _mm_sqrt_pd
+
+#elif VECTOR_BYTES == 16 && defined(__aarch64__)
+#include <arm_neon.h>
+/* Like x86's, these give their second argument where the first is NaN. */
+#define min_f vminnmq_f32
+#define max_f vmaxnmq_f32
+#define min_d vminnmq_f64
+#define abs_d vabsq_f64
+#define add_squares(total, v) vfmaq_f64(total, v, v)
+#define sqrt_f vsqrtq_f32
+#define sqrt_d vsqrtq_f64
+#define at_most_f(a, b) vaddvq_u32(vcleq_f32(a, b) & (uint32x4_t){1, 2, 4, 8})
+#define at_most_d(a, b) ((unsigned)vaddvq_u64(vcleq_f64(a, b) & (uint64x2_t){1, 2}))
+#define least_f vminnmvq_f32
+#define least_d vminnmvq_f64
+#define sum_d vaddvq_f64
+#undef relax
+#define relax() __asm__ volatile("yield")
 #endif
 #endif
+
+/* Products of bytes, four to a 32-bit word. A row's bytes are signed, from -127 to 127. A centre's
+   lie within CENTER_RANGE of 0, and `biased` adds CENTER_BIAS where the instruction wants no sign.
+   `add_byte_dots` adds to each lane the product of its word with the row's. */
+#if VECTOR_BYTES == 64 && defined(__AVX512VNNI__)
+#define CENTER_RANGE 127
+#define CENTER_BIAS 128
+#define BYTE_VECTORS 4 /* of centres, held in registers against four rows */
+#define add_byte_dots(total, centers, row) \
+    ((vint)_mm512_dpbusd_epi32((__m512i)(total), (__m512i)(centers), _mm512_set1_epi32(row)))
+#define store_bytes(out, v) \
+    _mm_storel_epi64((__m128i *)(out), _mm256_cvtepi32_epi8(_mm512_cvtpd_epi32(v)))
+#define load_bytes(in) _mm512_cvtepi32_pd(_mm256_cvtepi8_epi32(_mm_loadl_epi64((__m128i *)(in))))
+
+#elif VECTOR_BYTES == 32 && defined(__AVX2__)
+#define CENTER_RANGE 63 /* a pair of products must fit in 16 bits */
+#define CENTER_BIAS 64
+#define BYTE_VECTORS 2
+#define add_byte_dots(total, centers, row) ((total) + (vint)_mm256_madd_epi16( \
+    _mm256_maddubs_epi16((__m256i)(centers), _mm256_set1_epi32(row)), _mm256_set1_epi16(1)))
+#define load_bytes(in) _mm256_cvtepi32_pd(_mm_cvtepi8_epi32(_mm_cvtsi32_si128(*(int32_t *)(in))))
+static inline void store_bytes(int8_t *out, vdouble v) {
+    __m128i words = _mm256_cvtpd_epi32(v), halves = _mm_packs_epi32(words, words);
+    *(int32_t *)out = _mm_cvtsi128_si32(_mm_packs_epi16(halves, halves));
+}
+
+#else
+#define CENTER_RANGE 127
+#define CENTER_BIAS 0
+#define BYTE_VECTORS 2
+static inline void store_bytes(int8_t *out, vdouble v) { EACH(DOUBLE_LANES) out[i] = (int8_t)LANE(v, i); }
+static inline vdouble load_bytes(const int8_t *in) { vdouble v; EACH(DOUBLE_LANES) LANE(v, i) = in[i]; return v; }
+static inline vint add_byte_dots(vint total, vint centers, int32_t row) {
+#if VECTOR_BYTES == 16 && defined(__ARM_FEATURE_DOTPROD)
+    return (vint)vdotq_s32((int32x4_t)total, (int8x16_t)centers, (int8x16_t)vdupq_n_s32(row));
+#elif VECTOR_BYTES == 16 && defined(__aarch64__)
+    int8x16_t a = (int8x16_t)centers, b = (int8x16_t)vdupq_n_s32(row);
+    int16x8_t pairs = vpaddq_s16(vmull_s8(vget_low_s8(a), vget_low_s8(b)), vmull_high_s8(a, b));
+    return (vint)vpadalq_s16((int32x4_t)total, pairs);
+#elif VECTOR_BYTES == 16 && defined(__SSE2__)
+#define EVEN_BYTES(v) _mm_srai_epi16(_mm_slli_epi16(v, 8), 8)
+    __m128i a = (__m128i)centers, b = _mm_set1_epi32(row);
+    return total + (vint)_mm_madd_epi16(EVEN_BYTES(a), EVEN_BYTES(b))
+                 + (vint)_mm_madd_epi16(_mm_srai_epi16(a, 8), _mm_srai_epi16(b, 8));
+#else
+    EACH(FLOAT_LANES) for (int shift = 0; shift < 32; shift += 8)
+        LANE(total, i) += (int8_t)(LANE(centers, i) >> shift) * (int8_t)(row >> shift);
+    return total;
+#endif
+}
+#endif
+#define biased(words) (CENTER_BIAS == 0 ? (words) : \
+    (vint)((vuint)((words) ^ (int32_t)0x80808080) - 0x01010101u * (128 - CENTER_BIAS)))

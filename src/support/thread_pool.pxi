@@ -53,7 +53,7 @@ cdef struct Threads:
 cdef double seconds_now() noexcept nogil:
     cdef timespec now
     timespec_get(&now, TIME_UTC)
-    return now.tv_sec + 1e-9 * now.tv_nsec
+    return now.tv_sec % 2 ** 20 + 1e-9 * now.tv_nsec
 
 
 cdef bint acquire_soon(PyThread_type_lock lock) noexcept nogil:
@@ -144,11 +144,45 @@ cdef void stop_workers(Threads* threads) noexcept nogil:
     threads.n_workers = 0
 
 
+cdef bint is_recording = False
+cdef list task_log = []
+
+
+cdef void record_tasks(Task task, void* job, intp n_tasks, intp n_threads) noexcept nogil:
+    cdef double start, longest = 0, first = seconds_now()
+    cdef intp i
+    for i in range(n_tasks):
+        start = seconds_now()
+        task(job, i, 0)
+        longest = max(longest, seconds_now() - start)
+    start = seconds_now()
+    with gil:
+        task_log.append((start - first, longest, n_threads))
+
+
+def time_tasks(call):
+    """Call with every task on one thread, for a model of the speed-up on many.
+
+    Returns (seconds, those of the longest task, threads it would use) for each parallel section.
+    """
+    global is_recording
+    task_log.clear()
+    is_recording = True
+    try:
+        call()
+    finally:
+        is_recording = False
+    return task_log.copy()
+
+
 cdef void run_tasks(
     Threads* threads, Task task, void* job, intp n_tasks, double work
 ) noexcept nogil:
     """Run every task and wait for them. `work` is a rough count of their multiply-adds."""
     cdef intp i, n_workers = <intp>min(min(threads.size, n_tasks) - 1, work / WORK_TO_SHARE)
+    if is_recording:
+        record_tasks(task, job, n_tasks, n_workers + 1)
+        return
     if n_workers <= 0:
         for i in range(n_tasks):
             task(job, i, 0)

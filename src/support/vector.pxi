@@ -4,7 +4,11 @@ cdef extern from "support/simd.h" nogil:
     # Declared as floating types so that + - * / pass through to the C vector types.
     ctypedef float vfloat
     ctypedef double vdouble
+    ctypedef int32_t vint
     enum:
+        CENTER_RANGE
+        CENTER_BIAS
+        BYTE_VECTORS
         FLOAT_LANES
         DOUBLE_LANES
         SQUARE_SIDE
@@ -31,6 +35,14 @@ cdef extern from "support/simd.h" nogil:
         float* out, Py_ssize_t step, const double** lines, Py_ssize_t at,
         const double* origin, double scale,
     )
+    vint splat_i(int32_t)
+    vfloat to_floats(vint)
+    vint biased(vint)
+    vint add_byte_dots(vint total, vint centers, int32_t row)
+    vdouble load_bytes(const int8_t*)
+    void store_bytes(int8_t*, vdouble whole_numbers)
+    void transpose_words(int32_t* out, Py_ssize_t step, const int32_t** lines, Py_ssize_t at)
+    int count_bits(unsigned)
     int lowest_bit(uint64_t)
     void prefetch(const void*)
     void relax()

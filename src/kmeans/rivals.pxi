@@ -1,0 +1,203 @@
+# Each cluster's list of its nearest others. A point is scored against those alone.
+
+cdef struct ListJob:
+    KMeans* kmeans
+    int32_t* live   # the slots in use
+    intp n_live
+    KdTree* kd_tree  # of their centres, or NULL
+    double* columns  # or their centres laid out, in blocks
+    ByteLanes lanes
+
+
+cdef void lay_out_columns(
+    const KMeans* kmeans, double* columns, const int32_t* slots, intp n
+) noexcept nogil:
+    """Centres a vector at a time, feature by feature. Spare lanes are infinitely far."""
+    cdef intp i, feature, d = kmeans.points.n_features
+    cdef double* lane
+    for i in range(ceil_div(n, FLOAT_LANES) * FLOAT_LANES):
+        lane = columns + (i - i % FLOAT_LANES) * d + i % FLOAT_LANES
+        for feature in range(d):
+            lane[feature * FLOAT_LANES] = center_in(
+                kmeans, slots[i]
+            )[feature] if i < n else INFINITY
+
+
+cdef inline void score_columns(
+    const double* columns, intp n_vectors, const double* point, double unit, float* out, intp d
+) noexcept nogil:
+    """Squared distances in the given unit, for whole vectors of floats."""
+    cdef vdouble totals[2]
+    cdef vdouble value
+    cdef intp v, feature, half, n_halves = FLOAT_LANES // DOUBLE_LANES
+    for v in range(n_vectors):
+        totals[0] = totals[1] = splat_d(0)
+        for feature in range(d):
+            value = splat_d(point[feature])
+            for half in range(n_halves):
+                add_term(SQUARED_DIFFERENCE, &totals[half], columns, <double*>&value)
+                columns += DOUBLE_LANES
+        for half in range(n_halves):
+            store_narrowed(
+                out + v * FLOAT_LANES + half * DOUBLE_LANES, totals[half] * splat_d(1 / unit)
+            )
+
+
+cdef void thin_out(Candidates* near, intp n_wanted) noexcept nogil:
+    """Keep about the nearest `n_wanted`, and no more, by bisecting the limit."""
+    cdef intp i, n_within, _step, n_kept = 0, n_vectors = ceil_div(near.count, FLOAT_LANES)
+    cdef const vfloat* scores = <const vfloat*>near.scores
+    cdef vfloat most = splat_f(0)
+    for i in range(near.count, n_vectors * FLOAT_LANES):
+        near.scores[i] = NAN
+    for i in range(n_vectors):
+        most = max_f(scores[i], most)
+    cdef float low = 0, high = -least_f(-most), middle
+    for _step in range(300):
+        middle, n_within = low + (high - low) * <float>0.5, 0
+        for i in range(n_vectors):
+            n_within += count_bits(at_most_f(scores[i], splat_f(middle)))
+        if middle == low or middle == high:  # many are tied
+            break
+        if n_within < n_wanted - n_wanted // 16:
+            low = middle
+            continue
+        high = middle
+        if n_within <= n_wanted:
+            break
+    for i in range(near.count):
+        near.scores[n_kept], near.indices[n_kept] = near.scores[i], near.indices[i]
+        n_kept += near.scores[i] <= high
+    near.count, near.limit = min(n_kept, n_wanted), high
+
+
+cdef void keep_nearest(
+    Candidates* near, intp n_wanted, const vfloat* scores, intp first, intp n_vectors
+) noexcept nogil:
+    cdef vfloat limits = splat_f(near.limit)
+    cdef intp v, lane, n = near.count
+    cdef unsigned bits
+    for v in range(n_vectors):
+        bits = at_most_f(scores[v], limits)
+        while bits:
+            lane = v * FLOAT_LANES + lowest_bit(bits)
+            bits &= bits - 1
+            near.scores[n], near.indices[n] = (<const float*>scores)[lane], first + lane
+            n += 1
+    near.count = n
+    if n >= 2 * n_wanted:
+        thin_out(near, n_wanted)
+
+
+cdef void list_from_kd_tree(const ListJob* job, intp slot) noexcept nogil:
+    cdef KMeans* kmeans = job.kmeans
+    cdef Keyed nearest[WIDE_RIVALS]
+    cdef Row row = Row(center_in(kmeans, slot), NULL, 1, 0, 0)
+    cdef intp i, leaf, n = kmeans.list_length, d = min(kmeans.points.n_features, KD_FEATURES)
+    find_kd_leaves(job.kd_tree, &row, 1, &leaf)
+    search_kd_tree(job.kd_tree, leaf, row.values, nearest, n, d)
+    for i in range(n):
+        kmeans.lists[slot * n + i] = job.live[nearest[i].index]
+
+
+cdef void list_rivals_task(void* argument, intp task, intp worker_number) noexcept nogil:
+    cdef ListJob* job = <ListJob*>argument
+    cdef KMeans* kmeans = job.kmeans
+    cdef KWorker* worker = &kmeans.workers[worker_number]
+    cdef const int32_t* own = job.live + task * POINT_BATCH
+    cdef intp n = min(POINT_BATCH, job.n_live - task * POINT_BATCH), d = kmeans.points.n_features
+    cdef intp i, r, block, first, n_vectors, wanted = kmeans.list_length
+    cdef intp n_blocks = ceil_div(job.n_live, MOST_RIVALS)
+    cdef Candidates* near = worker.nearest
+    if is_interrupted(kmeans.threads, worker_number):
+        return
+    if job.kd_tree != NULL:
+        for r in range(n):
+            list_from_kd_tree(job, own[r])
+        return
+    for r in range(n):
+        near[r].count, near[r].limit = 0, FLT_MAX
+    for block in range(n_blocks):  # their own first: near slots mostly hold near clusters
+        first = (task * POINT_BATCH // MOST_RIVALS + block) % n_blocks * MOST_RIVALS
+        n_vectors = whole_byte_groups(min(job.n_live - first, MOST_RIVALS)) // FLOAT_LANES
+        if job.columns == NULL:
+            score_bytes(
+                &job.lanes, first // FLOAT_LANES, n_vectors, kmeans.rounded, own, n,
+                <vfloat*>worker.scores,
+            )
+        else:
+            n_vectors = ceil_div(min(job.n_live - first, MOST_RIVALS), FLOAT_LANES)
+            for r in range(n):
+                score_columns(
+                    job.columns + first * d, n_vectors, center_in(kmeans, own[r]), kmeans.unit,
+                    worker.scores + r * n_vectors * FLOAT_LANES, d,
+                )
+        for r in range(n):
+            keep_nearest(&near[r], wanted, <vfloat*>worker.scores + r * n_vectors, first, n_vectors)
+    for r in range(n):
+        if near[r].count > wanted:
+            thin_out(&near[r], wanted)
+        for i in range(wanted):
+            kmeans.lists[own[r] * wanted + i] = (
+                job.live[near[r].indices[i]] if i < near[r].count else own[r]
+            )
+
+
+cdef int list_rivals(KMeans* kmeans) except -1 nogil:
+    cdef Arena arena = Arena(NULL)
+    cdef ListJob job = ListJob(kmeans, NULL, 0, NULL, NULL, ByteLanes(0, NULL, NULL, NULL))
+    cdef intp i, n = count_clusters(kmeans), d = kmeans.points.n_features
+    cdef double* centers
+    if kmeans.list_length == 0:
+        return 0
+    try:
+        job.live = <int32_t*>allocate(&arena, n, sizeof(int32_t))
+        for i in range(kmeans.n_slots):
+            if kmeans.clusters[i].count:
+                job.live[job.n_live] = i
+                job.n_live += 1
+        if kmeans.points.values == NULL:
+            allocate_byte_lanes(&job.lanes, &arena, n, kmeans.rounded.n_words)
+            pack_bytes(&job.lanes, kmeans.rounded, job.live, n)
+        elif d <= KD_FEATURES:
+            centers = allocate_doubles(&arena, n * d)
+            for i in range(n):
+                copy_values(centers + i * d, center_in(kmeans, job.live[i]), d)
+            job.kd_tree = build_kd_tree(&arena, centers, n, d, kmeans.threads)
+        else:
+            job.columns = allocate_doubles(&arena, (n + FLOAT_LANES) * d)
+            lay_out_columns(kmeans, job.columns, job.live, n)
+        run_tasks(
+            kmeans.threads, list_rivals_task, &job, ceil_div(n, POINT_BATCH), n * (n * d / 4 + 3e4)
+        )
+    finally:
+        free_arena(&arena)
+    return checkpoint(kmeans.threads)
+
+
+cdef inline double listing_work(const KMeans* kmeans) noexcept nogil:
+    """In the units of `pass_work`."""
+    cdef double n = kmeans.n_slots, d = kmeans.points.n_features
+    if kmeans.list_length == 0:
+        return 0
+    if kmeans.points.values == NULL:
+        return n * (n * (d + 16) / 4 + 2000 * kmeans.list_length)
+    return n * (4 * n * d * (d > KD_FEATURES) + 2000 * kmeans.list_length)
+
+
+cdef intp choose_rivals(const KMeans* kmeans, intp slot, int32_t* rivals) noexcept nogil:
+    """List the clusters that this one's points may join, after the cluster itself.
+
+    Returns how many are listed, or 0 if neither it nor they have changed.
+    """
+    cdef const KCluster* other
+    cdef intp i, rival, n = 1
+    cdef bint has_changed = kmeans.clusters[slot].has_changed
+    rivals[0] = slot
+    for i in range(kmeans.list_length or kmeans.n_slots):
+        rival = kmeans.lists[slot * kmeans.list_length + i] if kmeans.list_length else i
+        other = &kmeans.clusters[rival]
+        has_changed |= other.has_changed
+        rivals[n] = rival
+        n += (rival != slot) & (other.count > 0) & (not other.is_leaving)
+    return min(n, kmeans.list_length or n) if has_changed else 0

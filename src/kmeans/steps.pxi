@@ -1,0 +1,197 @@
+# One step of k-means: every point chooses among its cluster's rivals, and the means follow.
+#
+# By Hartigan's rule (1975) a point goes where the error falls most, counting the pull that it has
+# on both means; that is D4. All points choose at once, so a step can overshoot. The descent then
+# goes on by Lloyd's rule, which cannot.
+
+
+cdef inline vfloat cost_of_joining(vfloat squares, vfloat shares, vfloat inverses) noexcept nogil:
+    """Per unit of the point's weight. `shares` times `inverses` is its weight over the cluster's."""
+    return squares / (splat_f(1) + shares * inverses)
+
+
+cdef inline void move_point(KMeans* kmeans, intp point, intp slot, intp rival) noexcept nogil:
+    kmeans.labels[point] = rival
+    if not (kmeans.clusters[slot].is_stale and kmeans.clusters[rival].is_stale):
+        # Other threads may write the same values.
+        kmeans.clusters[slot].is_stale = kmeans.clusters[rival].is_stale = True
+
+
+cdef inline vfloat cost_of_staying(
+    const KMeans* kmeans, KCluster own, vfloat squares, vfloat shares
+) noexcept nogil:
+    """What a rival's cost must be below, with a margin for rounding."""
+    cdef vfloat rest = splat_f(1) - shares * splat_f(inverse_weight(own.weight, kmeans.mean_weight))
+    if own.is_leaving:
+        return splat_f(FLT_MAX)
+    if kmeans.moves_exactly:  # the last point of a cluster stays
+        squares = if_less(rest, splat_f(1e-3), splat_f(0), squares / rest)
+    return squares * splat_f(1 - 1e-5)
+
+
+cdef inline intp take_batch(
+    const KMeans* kmeans, const int32_t* members, intp n_left, vfloat* shares
+) noexcept nogil:
+    """Write the weights of the next vector of members, over the mean, and return how many."""
+    cdef intp i, n = min(n_left, FLOAT_LANES)
+    for i in range(FLOAT_LANES):
+        (<float*>shares)[i] = weight_at(
+            &kmeans.points, members[i]
+        ) / kmeans.mean_weight if i < n else 0
+    return n
+
+
+cdef inline double sum_of_lanes(vfloat values, intp n) noexcept nogil:
+    cdef float total = 0
+    cdef intp i
+    for i in range(n):
+        total += (<float*>&values)[i]
+    return total
+
+
+cdef double assign_bytes(KMeans* kmeans, intp slot, KWorker* worker, intp n_rivals) noexcept nogil:
+    """One rival to a lane. Returns the cluster's loss."""
+    cdef KCluster own = kmeans.clusters[slot]
+    cdef const int32_t* members = kmeans.order + own.start
+    cdef const vfloat* inverses = <const vfloat*>worker.inverses
+    cdef vfloat* scores
+    cdef vfloat shares = splat_f(0), squares = splat_f(0), costs = splat_f(0), least, share
+    cdef intp i, v, n, first = 0
+    cdef unsigned moving
+    cdef double loss = 0
+    for i in range(min(own.count, FLOAT_LANES)):
+        fetch_point(&kmeans.points, members[i])
+    pack_bytes(&worker.lanes, kmeans.rounded, worker.rivals, n_rivals)
+    cdef intp n_vectors = worker.lanes.n_vectors
+    memset(worker.inverses + n_rivals, 0, (n_vectors * FLOAT_LANES - n_rivals) * sizeof(float))
+    while first < own.count:
+        n = take_batch(kmeans, members + first, own.count - first, &shares)
+        for i in range(first + n, min(first + 2 * n, own.count)):
+            fetch_point(&kmeans.points, members[i])
+        scores = <vfloat*>worker.scores
+        score_bytes(&worker.lanes, 0, n_vectors, kmeans.points.bytes, members + first, n, scores)
+        for i in range(n):  # the cluster itself is in the first lane
+            (<float*>&squares)[i] = (<float*>(scores + i * n_vectors))[0]
+            (<float*>(scores + i * n_vectors))[0] = INFINITY
+        for i in range(n):
+            least, share = splat_f(INFINITY), splat_f((<float*>&shares)[i])
+            for v in range(n_vectors):
+                if kmeans.moves_exactly:
+                    scores[v] = cost_of_joining(scores[v], share, inverses[v])
+                least = min_f(scores[v], least)
+            (<float*>&costs)[i], scores = least_f(least), scores + n_vectors
+        loss += sum_of_lanes(shares * (costs - squares), n)
+        moving = ~at_most_f(cost_of_staying(kmeans, own, squares, shares), costs) & ((1 << n) - 1)
+        while moving:
+            i = lowest_bit(moving)
+            moving &= moving - 1
+            v = first_at_most(
+                <vfloat*>worker.scores + i * n_vectors, n_vectors, (<float*>&costs)[i]
+            )
+            move_point(kmeans, members[first + i], slot, worker.rivals[min(v, n_rivals - 1)])
+        first += n
+    return loss
+
+
+cdef inline double assign_values(
+    KMeans* kmeans, intp slot, KWorker* worker, intp n_rivals, intp d
+) noexcept nogil:
+    """One point to a lane, in float32 offsets from the cluster's own centre."""
+    cdef KCluster own = kmeans.clusters[slot]
+    cdef const int32_t* members = kmeans.order + own.start
+    cdef const double* origin = center_in(kmeans, slot)
+    cdef const double* point
+    cdef vfloat* lanes = <vfloat*>worker.offsets
+    cdef float* rivals = worker.offsets + FLOAT_LANES * d
+    cdef float* spans = worker.scores  # the squared distance to each rival
+    cdef vfloat shares = splat_f(0), squares, costs, cost, offset, choices
+    cdef double scale = 1 / sqrt(kmeans.unit), loss = 0
+    cdef float nearest = INFINITY, reach
+    cdef intp i, j, feature, n, first = 0
+    cdef unsigned moving
+    for j in range(1, n_rivals):
+        point = center_in(kmeans, worker.rivals[j])
+        for feature in range(d):
+            rivals[j * d + feature] = (point[feature] - origin[feature]) * scale
+        spans[j] = sq_distance(point, origin, d) * scale * scale
+        nearest = min(nearest, spans[j])
+    while first < own.count:
+        n = take_batch(kmeans, members + first, own.count - first, &shares)
+        for i in range(FLOAT_LANES):
+            fetch_point(&kmeans.points, members[min(first + FLOAT_LANES + i, own.count - 1)])
+            point = kmeans.points.values + members[first + min(i, n - 1)] * d
+            for feature in range(d):
+                (<float*>(lanes + feature))[i] = (point[feature] - origin[feature]) * scale
+        squares, costs, choices = splat_f(0), splat_f(INFINITY), splat_f(0)
+        for feature in range(d):
+            squares = squares + lanes[feature] * lanes[feature]
+        # By the triangle inequality, a rival beyond this is not the nearest of any of them.
+        reach = (sqrt(nearest) + 2 * sqrt(-least_f(-squares))) ** 2 * 1.001
+        for j in range(1, n_rivals):
+            if spans[j] > reach:
+                continue
+            cost = splat_f(0)
+            for feature in range(d):
+                offset = lanes[feature] - splat_f(rivals[j * d + feature])
+                cost = cost + offset * offset
+            if kmeans.moves_exactly:
+                cost = cost_of_joining(cost, shares, splat_f(worker.inverses[j]))
+            choices, costs = if_less(cost, costs, splat_f(j), choices), min_f(cost, costs)
+        loss += sum_of_lanes(shares * (costs - squares), n)
+        moving = ~at_most_f(cost_of_staying(kmeans, own, squares, shares), costs) & ((1 << n) - 1)
+        while moving:
+            i = lowest_bit(moving)
+            moving &= moving - 1
+            move_point(kmeans, members[first + i], slot, worker.rivals[<intp>(<float*>&choices)[i]])
+        first += n
+    return loss
+
+
+cdef void assign_members(KMeans* kmeans, intp slot, KWorker* worker) noexcept nogil:
+    cdef intp i, d = kmeans.points.n_features
+    cdef intp n = choose_rivals(kmeans, slot, worker.rivals) if kmeans.clusters[slot].count else 0
+    cdef double loss
+    if n == 0:
+        return
+    for i in range(n):
+        worker.inverses[i] = kmeans.inverses[worker.rivals[i]]
+    if kmeans.points.values == NULL:
+        loss = assign_bytes(kmeans, slot, worker, n)
+    elif d == 2:  # a constant width unrolls the loops
+        loss = assign_values(kmeans, slot, worker, n, 2)
+    elif d == 3:
+        loss = assign_values(kmeans, slot, worker, n, 3)
+    else:
+        loss = assign_values(kmeans, slot, worker, n, d)
+    kmeans.losses[slot] = loss * kmeans.mean_weight * kmeans.unit if loss < INFINITY else INFINITY
+
+
+cdef double take_step(KMeans* kmeans) except -1 nogil:
+    """Returns the error after it."""
+    cdef intp slot
+    for slot in range(kmeans.n_slots):
+        kmeans.inverses[slot] = inverse_weight(kmeans.clusters[slot].weight, kmeans.mean_weight)
+    for_each(kmeans, assign_members, kmeans.n_slots, step_work(kmeans))
+    for slot in range(kmeans.n_slots):
+        kmeans.clusters[slot].has_changed = kmeans.clusters[slot].is_leaving = False
+    kmeans.n_steps += 1
+    return update_clusters(kmeans)
+
+
+cdef inline double step_work(const KMeans* kmeans) noexcept nogil:
+    cdef double n_rivals = kmeans.list_length or kmeans.n_slots
+    return pass_work(kmeans) * (2 + n_rivals / (64 if kmeans.points.values == NULL else 8))
+
+
+cdef double descend_k_means(KMeans* kmeans, double tolerance, intp most_steps) except -1 nogil:
+    """Step until the gain is below a share of the whole error, and return the points' error."""
+    cdef double before, error = total_sse(kmeans)
+    cdef intp _step
+    kmeans.moves_exactly = True
+    for _step in range(most_steps):
+        before, error = error, take_step(kmeans)
+        if error > before and kmeans.moves_exactly:
+            kmeans.moves_exactly = False
+        elif before - error <= tolerance * (error + kmeans.inner_sse):
+            break
+    return error

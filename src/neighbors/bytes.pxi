@@ -1,0 +1,171 @@
+# Rows and centres rounded to a byte for each value, and the squared distances between them.
+#
+# Each is first moved to a common origin, and has a step of its own. The length of its rounding
+# error is known, so by the triangle inequality a true distance lies within two such errors of the
+# distance between the rounded points.
+
+cdef enum:
+    BYTE_GROUP = 2 * FLOAT_LANES  # centres are packed in whole groups of this many
+    MAX_BYTE_FEATURES = 65536     # so that a product of two rows fits in 32 bits
+
+cdef struct Frame:
+    const double* origin
+    double scale  # brings the values within float32's range
+
+# What goes with the bytes of one point, in the frame's units.
+cdef struct Rounding:
+    float step
+    float norm     # the squared length of the rounded point
+    float error    # infinite if the point is too far out for float32, or is no number
+    int32_t total  # of the bytes
+
+cdef struct BytePoints:
+    intp n_words  # of four bytes, for each point
+    int32_t* words
+    Rounding* roundings
+
+# Centres laid out for scoring, one to a lane.
+cdef struct ByteLanes:
+    intp n_vectors
+    vint* words    # vector by vector, word by word
+    float* factors  # -2 times the step
+    float* norms   # infinite in a spare lane
+
+
+cdef int allocate_byte_points(BytePoints* points, Arena* arena, intp n, intp d) except -1 nogil:
+    points.n_words = ceil_div(d, 16) * 4
+    points.words = <int32_t*>allocate(arena, n * points.n_words, sizeof(int32_t))
+    points.roundings = <Rounding*>allocate(arena, n, sizeof(Rounding))
+    return 0
+
+
+cdef inline intp whole_byte_groups(intp n) noexcept nogil:
+    return ceil_div(n, BYTE_GROUP) * BYTE_GROUP
+
+
+cdef int allocate_byte_lanes(ByteLanes* lanes, Arena* arena, intp n, intp n_words) except -1 nogil:
+    n = whole_byte_groups(n)
+    lanes.words = <vint*>allocate(arena, n * n_words, sizeof(int32_t))
+    lanes.factors = <float*>allocate(arena, n, sizeof(float))
+    lanes.norms = <float*>allocate(arena, n, sizeof(float))
+    return 0
+
+
+cdef inline vdouble load_offsets(
+    const double* values, const double* origin, intp at, intp d
+) noexcept nogil:
+    """Zeros stand for the features beyond the last."""
+    cdef vdouble offsets = splat_d(0)
+    cdef intp i
+    if at + DOUBLE_LANES <= d:
+        return (<const vdouble*>(values + at))[0] - (<const vdouble*>(origin + at))[0]
+    for i in range(left_over(d)):
+        (<double*>&offsets)[i] = values[at + i] - origin[at + i]
+    return offsets
+
+
+cdef void round_point(
+    BytePoints points, intp index, const double* values, Frame frame, intp d, double most
+) noexcept nogil:
+    """Write a point as bytes from -`most` to `most`."""
+    cdef int8_t* out = <int8_t*>(points.words + index * points.n_words)
+    cdef vdouble rounder = splat_d(1.5 * 2.0 ** 52)  # a sum with it has no fraction
+    cdef vdouble exact, rounded, least = splat_d(0)
+    cdef vdouble errors = splat_d(0), squares = splat_d(0), totals = splat_d(0)
+    cdef intp i, n_vectors = ceil_div(d, DOUBLE_LANES)
+    for i in range(n_vectors):
+        least = min_d(-abs_d(load_offsets(values, frame.origin, i * DOUBLE_LANES, d)), least)
+    cdef double step = max(-least_d(least), 1e-290) / most
+    cdef vdouble factors = splat_d(1 / step)
+    memset(out + 4 * points.n_words - 16, 0, 16)
+    for i in range(n_vectors):
+        exact = load_offsets(values, frame.origin, i * DOUBLE_LANES, d) * factors
+        rounded = exact + rounder - rounder
+        store_bytes(out + i * DOUBLE_LANES, rounded)
+        errors = add_squares(errors, exact - rounded)
+        squares, totals = add_squares(squares, rounded), totals + rounded
+    step *= frame.scale
+    cdef double norm = sum_d(squares) * step * step, error = sqrt(sum_d(errors)) * step
+    if norm < FLOAT_SAFE_NORM and error < INFINITY:
+        points.roundings[index] = Rounding(step, norm, error, <int32_t>sum_d(totals))
+    else:
+        points.roundings[index] = Rounding(0, 0, INFINITY, 0)
+
+
+cdef void pack_bytes(
+    ByteLanes* lanes, BytePoints centers, const int32_t* chosen, intp n
+) noexcept nogil:
+    """Lay out the chosen centres, or the first n if NULL."""
+    cdef const int32_t* lines[SQUARE_SIDE]
+    cdef intp v, i, line, word, index, lane, n_words = centers.n_words
+    cdef vint* words
+    lanes.n_vectors = whole_byte_groups(n) // FLOAT_LANES
+    for v in range(lanes.n_vectors):
+        words = lanes.words + v * n_words
+        for i in range(FLOAT_LANES // SQUARE_SIDE):
+            for line in range(SQUARE_SIDE):
+                lane = v * FLOAT_LANES + i * SQUARE_SIDE + line
+                index = min(lane, n - 1) if chosen == NULL else chosen[min(lane, n - 1)]
+                lines[line] = centers.words + index * n_words
+                lanes.factors[lane] = -2 * centers.roundings[index].step
+                lanes.norms[lane] = centers.roundings[index].norm if lane < n else INFINITY
+            for word in range(n_words // SQUARE_SIDE):
+                transpose_words(
+                    <int32_t*>(words + word * SQUARE_SIDE) + i * SQUARE_SIDE, FLOAT_LANES, lines,
+                    word * SQUARE_SIDE,
+                )
+        for word in range(n_words):
+            words[word] = biased(words[word])
+
+
+cdef inline void score_byte_quad(
+    const ByteLanes* lanes, intp first, intp width, const int32_t** rows,
+    const Rounding** roundings, intp n_words, vfloat* out, intp out_step,
+) noexcept nogil:
+    """Four rows against `width` vectors. `width` is a constant, so the loops unroll."""
+    cdef vint sums[QUAD * 4]
+    cdef const vint* words = lanes.words + first * n_words
+    cdef vfloat factors, norms
+    cdef intp r, v, word
+    for r in range(QUAD):
+        for v in range(width):
+            sums[r * 4 + v] = splat_i(-CENTER_BIAS * roundings[r].total)
+    for word in range(n_words):
+        for r in range(QUAD):
+            for v in range(width):
+                sums[r * 4 + v] = add_byte_dots(
+                    sums[r * 4 + v], words[v * n_words + word], rows[r][word]
+                )
+    for v in range(width):
+        factors, norms = (<vfloat*>lanes.factors)[first + v], (<vfloat*>lanes.norms)[first + v]
+        for r in range(QUAD):
+            out[r * out_step + v] = (norms + splat_f(roundings[r].norm)) + (
+                factors * splat_f(roundings[r].step) * to_floats(sums[r * 4 + v])
+            )
+
+
+cdef void score_bytes(
+    const ByteLanes* lanes, intp first, intp n_vectors, BytePoints points, const int32_t* chosen,
+    intp n, vfloat* out,
+) noexcept nogil:
+    """Write `n_vectors` of squared distances for each chosen point, or for the first n if NULL.
+
+    `out` has room for whole quads of points.
+    """
+    cdef const int32_t* rows[QUAD]
+    cdef const Rounding* roundings[QUAD]
+    cdef intp quad, r, index, width, done = 0, n_words = points.n_words
+    cdef vfloat* scores
+    while done < n_vectors:  # these few centres stay in the first-level cache for all the points
+        width = BYTE_VECTORS if n_vectors - done >= BYTE_VECTORS else 2
+        for quad in range(ceil_div(n, QUAD)):
+            for r in range(QUAD):
+                index = min(quad * QUAD + r, n - 1)
+                index = index if chosen == NULL else chosen[index]
+                rows[r], roundings[r] = points.words + index * n_words, points.roundings + index
+            scores = out + quad * QUAD * n_vectors + done
+            if width == 4:
+                score_byte_quad(lanes, first + done, 4, rows, roundings, n_words, scores, n_vectors)
+            else:
+                score_byte_quad(lanes, first + done, 2, rows, roundings, n_words, scores, n_vectors)
+        done += width

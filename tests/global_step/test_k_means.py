@@ -1,0 +1,86 @@
+"""Many clusters, from the rows and from the subclusters, against scikit-learn's k-means."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ari, assert_same_tree, assert_summarizes, nearest, random_blobs, sse_of
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.cluster import hierarchy
+from sklearn.cluster import KMeans
+
+from birch_fast import Birch, cluster
+
+KINDS = {
+    "uniform": lambda rng: rng.random((8000, 2)),
+    "heavy tails": lambda rng: rng.standard_t(2, (8000, 5)),
+    "blobs": lambda rng: random_blobs(8000, 16, 250)[0],
+    "no clusters": lambda rng: rng.normal(size=(4000, 70)),
+    "far apart": lambda rng: rng.normal(size=(6000, 40)) + 1e5 * rng.integers(3, size=(6000, 1)),
+    "one far row": lambda rng: np.r_[rng.normal(size=(6000, 12)), np.full((1, 12), 1e5)],
+}
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("way", ["rows", "subclusters", "batches"])
+def test_many_clusters_have_no_more_error_than_k_means_gives(rng, kind, way):
+    X = KINDS[kind](rng)
+    more = {"max_subclusters": 2500} if way == "subclusters" else {}
+    model = cluster((lambda: np.array_split(X, 3)) if way == "batches" else X, 250, **more)
+    assert model.n_clusters == len(set(model.labels)) == 250
+    assert_array_equal(model.labels, nearest(X, model.centers))
+    assert sse_of(X, model.labels) < 1.01 * sse_of(X, KMeans(250, random_state=0).fit_predict(X))
+
+
+@pytest.mark.parametrize("n_features", [2, 6, 50])
+def test_a_model_made_from_the_rows_is_a_whole_model(rng, tmp_path, n_features):
+    X, weights = rng.normal(size=(9000, n_features)) + 1e4, rng.integers(0, 4, 9000)
+    model = Birch(300).fit(X, sample_weight=weights)
+    model.tree_.check()
+    assert_summarizes(model.tree_, X, weights)
+    assert_allclose(model.cluster_weights_, np.bincount(model.labels_, weights))
+    assert hierarchy.is_valid_linkage(model.linkage_matrix_)
+    assert np.mean(model.subcluster_labels_ == model.predict(model.subcluster_centers_)) > 0.9
+    model.save(tmp_path / "model")
+    assert_same_tree(
+        Birch.load(tmp_path / "model").partial_fit(X).tree_, model.partial_fit(X).tree_
+    )
+    assert model.recluster(500).n_clusters_ == 500
+
+
+@pytest.mark.parametrize("n_features", [2, 40])
+@pytest.mark.parametrize("n_rows", [6000, 170000], ids=["all rows", "a sample"])
+def test_neither_threads_nor_containers_change_many_clusters(rng, n_features, n_rows):
+    X = rng.normal(size=(n_rows, n_features)).astype(np.float32)
+    first = cluster(X, 200, n_jobs=1)
+    for other in (cluster(X, 200, n_jobs=5), cluster(pd.DataFrame(X.astype(float)), 200)):
+        assert_same_tree(other.tree, first.tree)
+        assert_array_equal(other.centers, first.centers)
+
+
+def test_the_canonical_order_gives_one_model_of_many_clusters(rng):
+    X, order = rng.normal(size=(5000, 9)), rng.permutation(5000)
+    first, second = (cluster(rows, 200, order="canonical") for rows in (X, X[order]))
+    assert_array_equal(first.labels[order], second.labels)
+
+
+def test_more_clusters_than_distinct_rows(rng):
+    X = rng.normal(size=(150, 20))[rng.integers(150, size=3000)]
+    with pytest.warns(UserWarning, match="Found 150 clusters where 400.*no more distinct"):
+        assert cluster(X, 400).inertia < 1e-15
+
+
+def test_unused_sparse_columns_change_nothing(rng):
+    X, topics = sparse.random(200, 500, 0.02, "lil", random_state=0), rng.integers(3, size=200)
+    X[np.arange(200), topics] = 9
+    X = X.tocsr()
+    padded = sparse.csr_array((X.data, X.indices * 2000, X.indptr), (200, 10**6))
+    model = cluster(padded, 3)
+    assert ari(topics, model.labels) == 1
+    assert_array_equal(model.predict(padded), model.labels)
+    assert_allclose(
+        model.centers[:, ::2000],
+        cluster(X, 3).centers[cluster(X, 3).predict(model.centers[:, ::2000])],
+        atol=1e-9,
+    )
+    model.update(sparse.eye_array(3, 10**6, k=7)).tree.check()

@@ -1,0 +1,65 @@
+"""Each fast path is reached by the work that it is for, and a search by it is exact."""
+
+import numpy as np
+import pytest
+from helpers import nearest, random_blobs
+from numpy.testing import assert_array_equal
+from scipy import sparse
+
+from birch_fast import CFTree, cluster
+from birch_fast._runtime import core
+
+
+def paths_of(call):
+    core.paths_taken()
+    call()
+    return core.paths_taken()
+
+
+def test_the_ways_into_a_tree(rng):
+    X = rng.normal(size=(20000, 3))
+    assert "PLAIN_ROW" in paths_of(lambda: CFTree(3).insert(X[0]))
+    assert "BLOCKS" in paths_of(lambda: CFTree(3).insert(X))
+    assert paths_of(lambda: CFTree(3, 0.5).insert(X)) == {"NODE_COLUMNS"}
+    rows = sparse.random(3000, 300, 0.02, "csr", random_state=0)
+    assert "SPARSE_BLOCKS" in paths_of(lambda: CFTree(300, max_subclusters=100).insert(rows))
+    assert "WARD_BOUNDS" in paths_of(lambda: cluster(X[:2000], 3, threshold=0.0))
+
+
+@pytest.mark.parametrize(
+    ("path", "n_rows", "n_features", "n_centers", "n_blobs"),
+    [("LANES", 500, 7, 20, 20), ("GRID", 20000, 2, 200, 1), ("KD_TREE", 3000, 3, 2000, 5),
+     ("PREFIX", 3000, 64, 5, 5), ("GROUPS", 2000, 64, 900, 20), ("BYTES", 2000, 100, 1000, 1)],
+)  # fmt: skip
+def test_the_ways_to_search(path, n_rows, n_features, n_centers, n_blobs):
+    X, _ = random_blobs(n_rows + n_centers, n_features, n_blobs)
+    tree, found = CFTree(n_features, 0.0).insert(X[:n_centers]), []
+    assert path in paths_of(lambda: found.append(tree.nearest(X)[0]))
+    assert_array_equal(found[0], nearest(X, tree.centers))
+
+
+@pytest.mark.parametrize("n_features", [33, 100])
+@pytest.mark.parametrize("kind", ["ties", "one wide column", "spikes", "far rows"])
+def test_bytes_never_change_an_answer(rng, n_features, kind):
+    X = rng.normal(size=(3000, n_features))
+    if kind == "ties":
+        X = rng.integers(2, size=X.shape).astype(float)
+    elif kind == "one wide column":
+        X[:, 0] *= 12
+    elif kind == "spikes":
+        X *= np.where(rng.random(X.shape) < 0.005, 300, 1)
+    else:
+        X[::97] *= np.geomspace(1e3, 1e40, 31)[:, None]
+    tree = CFTree(n_features, 0.0).insert(X[:1000])
+    assert_array_equal(
+        tree.nearest(X)[0][X.max(axis=1) < 1e9], nearest(X, tree.centers)[X.max(axis=1) < 1e9]
+    )
+
+
+@pytest.mark.parametrize(("n_features", "path"), [(2, "KD_TREE"), (8, "GROUPS"), (40, "GROUPS")])
+def test_a_column_of_huge_codes_is_not_screened_in_one_frame(rng, n_features, path):
+    X = rng.normal(size=(40000, n_features))
+    X[:, 0] = rng.integers(10, size=len(X)) * 1e6
+    model = cluster(X, 500)
+    assert path in paths_of(lambda: model.predict(X))
+    assert_array_equal(model.labels, nearest(X, model.centers))
