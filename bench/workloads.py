@@ -86,6 +86,16 @@ def real_rows(folder, name):
     )
 
 
+def rotated_gaussians(n, n_features, count):
+    rng = np.random.default_rng([settings["seed"], n, n_features])
+    labels, X = rng.integers(count, size=n), rng.standard_normal((n, n_features))
+    for label in range(count):
+        rotation = np.linalg.qr(rng.normal(size=(n_features, n_features)))[0]
+        stretched = X[labels == label] * np.geomspace(0.3, 3, n_features) @ rotation
+        X[labels == label] = stretched + rng.normal(0, 20 / n_features**0.5, n_features)
+    return X, labels
+
+
 def betula(X, count):
     return betula_cluster.fit_predict(
         X, count, method="kmeans", feature="spherical", max_leaves=max(1000, 2 * count),

@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from ._input import Floats, Indices, Matrix, read_only, read_table
+from ._labelling import Mixture
 from ._model import Model, model_from_state, state_of
 from ._runtime import core
 from ._storage import FilePath, State, load_state, save_state
@@ -53,6 +54,12 @@ class Clustering:
     def cluster_radii(self) -> Floats:
         """ndarray of shape (n_clusters,) : The root mean square distances from the centres."""
         return read_only(self._model.partition().radii)
+
+    @property
+    def cluster_covariances(self) -> Floats | None:
+        """ndarray of shape (n_clusters, n_features, n_features) : With shape="elliptical"."""
+        rule, scale = self._model.partition().rule, self._model.summary.preprocessor.scale
+        return rule.covariances * np.outer(scale, scale) if isinstance(rule, Mixture) else None
 
     @property
     def inertia(self) -> float:
@@ -134,6 +141,21 @@ class Clustering:
         rows, partition = self._model.rows(read_table(X)), self._model.partition()
         with self._model.pool() as pool:
             return partition.labeller.label(rows, pool)
+
+    def predict_proba(self, X: Matrix) -> Floats:
+        """Give the probability of each cluster for each row. It needs shape="elliptical".
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_clusters)
+        """
+        rows = self._model.rows(read_table(X))
+        with self._model.pool() as pool:
+            return self._model.mixture().probabilities(rows, pool)
 
     def transform(self, X: Matrix, dtype: DTypeLike | None = None) -> NDArray[np.floating]:
         """Measure the distance from each row to each subcluster.

@@ -143,6 +143,8 @@ class Centers:
         clusters: _Indices | None = None,
         centers: _Floats | None = None,
         limits: _Floats | None = None,
+        reaches: _Floats | None = None,
+        is_labelled: bool = False,
         left_out: NDArray[np.uint8] | None = None,
         detail: Detail = ...,
     ) -> tuple[_Floats, float]: ...
@@ -198,5 +200,27 @@ def k_means(
     work: float = 0,
     n_pieces: int = 0,
     most_bytes: int = ...,
+) -> Any: ...
+def density_hierarchy(
+    centers: _Floats,
+    weights: _Floats,
+    sse: _Floats,
+    distances: NDArray[np.float32],
+    rows_per_weight: float,
+    min_weight: float,
+    is_whole: bool,
+    pool: ThreadPool,
+) -> tuple[_Indices, _Indices, _Floats, _Floats]: ...
+def e_step(
+    rows: Rows,
+    means: _Floats,
+    whiteners: _Floats,
+    constants: _Floats,
+    limit: float,
+    pool: ThreadPool,
+    *,
+    labels: _Indices | None = None,
+    probabilities: _Floats | None = None,
+    adds_up: bool = False,
 ) -> Any: ...
 def pool_rows(rows: Rows, groups: NDArray[np.int32], pool: ThreadPool) -> _CFs: ...

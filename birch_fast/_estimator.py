@@ -6,6 +6,7 @@ from typing import Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
+from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._clustering import Clustering, model_of
@@ -52,6 +53,12 @@ def documented_as(original: Callable[..., Any]) -> Callable[[T], T]:
     return document
 
 
+def is_elliptical(estimator: "Birch") -> bool:
+    if estimator.shape != "elliptical":
+        raise AttributeError("predict_proba needs shape='elliptical'")
+    return True
+
+
 class Birch(BirchBase):
     """BIRCH clustering, with nothing to tune but the number of clusters.
 
@@ -85,6 +92,11 @@ class Birch(BirchBase):
         Scale each row to unit length.
     feature_scale : array-like, float or "standard", default=None
         Divisors for the features.
+    shape : {"auto", "round", "elliptical", "any"}, default="auto"
+        Round as in k-means, a Gaussian mixture, or dense regions of any form. "auto" is round
+        with a count, and any with `n_clusters="auto"`.
+    min_cluster_size : float, default=None
+        The least weight of a cluster, for `shape="any"` and `n_clusters="auto"`. None is ten rows.
     linkage : {"ward", "single", "complete", "average"}, default="ward"
     max_diameter : float, default=None
         With `n_clusters=None`: no two rows with one label are farther apart than this.
@@ -132,6 +144,8 @@ class Birch(BirchBase):
         order: str = "auto",
         normalize: bool = False,
         feature_scale: ArrayLike | str | None = None,
+        shape: str = "auto",
+        min_cluster_size: float | None = None,
         linkage: str = "ward",
         max_diameter: float | None = None,
         rms_diameter: float | None = None,
@@ -150,6 +164,7 @@ class Birch(BirchBase):
     cluster_centers_ = Fitted[Floats]("centers")
     cluster_weights_ = Fitted[Floats]("cluster_weights")
     cluster_radii_ = Fitted[Floats]("cluster_radii")
+    cluster_covariances_ = Fitted[Floats]("cluster_covariances")
     inertia_ = Fitted[float]("inertia")
     subcluster_centers_ = Fitted[Floats]("subcluster_centers")
     subcluster_weights_ = Fitted[Floats]("subcluster_weights")
@@ -234,6 +249,11 @@ class Birch(BirchBase):
     @documented_as(Clustering.predict)
     def predict(self, X: Matrix) -> Indices:
         return self._clustering.predict(self._read_like_fitted(X))
+
+    @available_if(is_elliptical)
+    @documented_as(Clustering.predict_proba)
+    def predict_proba(self, X: Matrix) -> Floats:
+        return self._clustering.predict_proba(self._read_like_fitted(X))
 
     @documented_as(Clustering.transform)
     def transform(self, X: Matrix) -> NDArray[np.floating]:

@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -32,8 +33,14 @@ class ArrayReader(NamedTuple):
     arrays: dict[str, NDArray[Any]]
     n_features: int
 
-    def floats(self, name: str, shape: tuple[int | None, ...], low: float = 0) -> NDArray[Any]:
-        return self._within(name, np.float64, shape, low, np.finfo(np.float64).max)
+    def floats(
+        self,
+        name: str,
+        shape: tuple[int | None, ...],
+        low: float = 0,
+        high: float = sys.float_info.max,
+    ) -> NDArray[Any]:
+        return self._within(name, np.float64, shape, low, high)
 
     def centers(self, name: str) -> NDArray[Any]:
         limit = 2 * core.VALUE_LIMIT

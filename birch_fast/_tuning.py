@@ -45,3 +45,22 @@ SAMPLED_PER_CLUSTER = 1000  # a mean of n rows adds 1 / n to the error
 FEWEST_SAMPLED = 50000, 4 * 10**6  # rows, or else values: fewer save next to no time
 STEADYING_ROWS = 200  # a centre with this few rows in a sample takes half its step
 SPLIT_OFFSET = 1e-3  # of a radius: a cluster's two halves then take few rows from other clusters
+
+# shape="any"
+MIN_CLUSTER_ROWS = 10  # fewer rows side by side are strays
+THIN_RADII = 2  # times outlier_factor: in the plane, a sixteenth of the cluster's usual density
+
+
+def most_in_hierarchy(count: int | None) -> int:
+    """Subclusters whose pairwise distances are held: the default budget, or four a cluster."""
+    return max(2500, 4 * (count or 0))
+
+
+# shape="elliptical": the most steps of EM, and the gain in mean log-likelihood that another needs
+EM_START_STEPS = 30, 1e-3  # on the subclusters, which only choose the start
+EM_STEPS = 100, 1e-4  # on rows in memory, or a sample of them
+EM_SCANS = 4, 1e-3  # on rows that each scan must read again
+EM_ROWS_PER_VALUE = 50  # in the sample, for each value of a mean; one full scan then follows
+FEWEST_EM_ROWS = 20000  # fewer save next to no time
+EM_ROWS_PER_SUBCLUSTER = 3  # with more, the summary's own unevenness would pass for clusters
+BIC_AXES = 8  # principal axes that choose the count: full covariances in more cost too much to pay

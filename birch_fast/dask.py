@@ -12,6 +12,7 @@ import dask
 import dask.array as da
 import numpy as np
 from dask import delayed
+from sklearn.utils.metaestimators import available_if
 
 from . import _estimator
 from ._clustering import Clustering, model_of
@@ -63,6 +64,14 @@ class Birch(_estimator.Birch):
         if not dask.is_dask_collection(X):
             return super().predict(X)
         return self._map(X, model_of(self._clustering).partition().labeller.label, np.intp)
+
+    @available_if(_estimator.is_elliptical)
+    @documented_as(Clustering.predict_proba)
+    def predict_proba(self, X: Matrix) -> Any:
+        if not dask.is_dask_collection(X):
+            return super().predict_proba(X)
+        mixture = model_of(self._clustering).mixture()
+        return self._map(X, mixture.probabilities, np.float64, len(mixture.means))
 
     @documented_as(Clustering.transform)
     def transform(self, X: Matrix) -> Any:

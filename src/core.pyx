@@ -8,8 +8,10 @@ cimport cython
 from cpython.buffer cimport PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_New
-from libc.float cimport DBL_MIN, FLT_MAX
-from libc.math cimport INFINITY, NAN, fabs, frexp, isinf, isnan, ldexp, log, sqrt
+from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX
+from libc.math cimport (
+    INFINITY, NAN, exp, fabs, frexp, isinf, isnan, ldexp, log, signbit, sqrt, sqrtf,
+)
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
@@ -85,6 +87,11 @@ include "kmeans/rivals.pxi"
 include "kmeans/steps.pxi"
 include "kmeans/breathing.pxi"
 include "kmeans/k_means.pxi"
+include "density/neighborhoods.pxi"
+include "density/links.pxi"
+include "density/evidence.pxi"
+include "density/merging.pxi"
+include "mixture/e_step.pxi"
 include "cover/cover.pxi"
 
 include "api/api.pxi"

@@ -71,3 +71,29 @@ cdef double RELISTING_GAIN = 3e-3  # of the error: after such a gain, the rivals
 cdef double TRIAL_GAIN = 1e-2  # with the added clusters, which are only to be ranked
 cdef double ROUGH_GAIN = 1e-3  # during the search
 cdef double DETOUR = 5e-3  # a breath that ends no worse than this is where the next one starts
+
+# The density hierarchy. The offsets put the three kinds of evidence on one scale, on which single
+# Gaussians, even squares, rings and bands stay below the level of significance.
+cdef enum:
+    TABLE_NEIGHBOURS = 256  # kept for each subcluster: they hold the largest neighbourhood twice
+    LINKED_NEIGHBOURS = 8  # edges from each: enough to meet every touching basin
+    CLIMBING_NEIGHBOURS = 6  # with more, a basin would reach over narrow valleys
+cdef double MOST_COUNTED = 10  # rows for each subcluster: its unevenness is then below chance
+cdef double COUNT_SOFTNESS = 0.07  # of a radius: counts of wide rows would otherwise jump
+cdef double MOST_BESIDE_A_GAP = 4  # rows for each subcluster
+cdef double DENSER_SIDE = 0.7  # its part in judging a gap, so that sparse groups part from dense
+cdef double CLIMBED_GAP = 5  # rows: a gap of fewer is chance
+cdef double PEAK_LUCK = 0.4  # of the expected largest deviation among a group's places
+cdef double DIP_WINDOW = 0.22  # of the distance between the means, on each side of a place
+cdef double DIP_DEPTH = 0.8  # the two halves of a ring dip about this far
+cdef double DIP_COUNTS = 3  # times MOST_COUNTED: a window sums more subclusters than a ball does
+cdef double FEWEST_FOR_A_DIP = 8  # rows: fewer have no mean to speak of
+cdef double VALLEY_OFFSET = 0.8
+cdef double GAP_OFFSET = -1
+cdef double DIP_OFFSET = 0.9
+cdef double SLIGHT_EVIDENCE = 1.5  # below it, the saddles are a better order than the evidence
+cdef double SIGNIFICANCE = 1.9  # where every candidate border holds
+cdef double SIGNIFICANCE_GROWTH = 0.25  # to about 3 for two groups among a hundred basins
+cdef double CERTAIN_EVIDENCE = 8  # beyond it, size alone says which group to give up
+cdef double SIZE_WEIGHT = 0.7  # a group four times as large counts as one more deviation
+cdef double COMPACTNESS_WEIGHT = 0.7  # and so does a merge that adds four times the error

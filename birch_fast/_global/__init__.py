@@ -2,6 +2,8 @@
 
 from .._parameters import Parameters
 from .cover_cut import CoverCut
+from .density import AnyShape
+from .elliptical import Elliptical
 from .foreign import ForeignClusterer
 from .k_means import KMeans
 from .linkage_cut import DiameterCut, LinkageCut
@@ -20,6 +22,10 @@ def step_for(parameters: Parameters) -> GlobalStep:
         return DiameterCut(parameters)
     if parameters.n_clusters is None:
         return KeepSubclusters(parameters)
+    if parameters.form == "any":
+        return AnyShape(parameters)
+    if parameters.form == "elliptical":
+        return Elliptical(parameters)
     if parameters.is_k_means and parameters.labels_by_centers:
         return KMeans(parameters)
     return LinkageCut(parameters)

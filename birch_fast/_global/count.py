@@ -1,4 +1,4 @@
-"""n_clusters="auto": how many clusters the subclusters form.
+"""n_clusters="auto" for round clusters: how many the subclusters form.
 
 A partition is scored as a mixture of Gaussians that own their rows outright, with one shape and
 each its own size, by its log-likelihood less the BIC penalty. Halving a true Gaussian gains less
@@ -21,7 +21,11 @@ PRIOR_ROWS = 10  # a cluster's variance is drawn towards the average as if by th
 
 
 def choose_count(
-    leaves: CFArray, linkage: Floats, n_rows: int, final_cut: Callable[[int], Indices]
+    leaves: CFArray,
+    linkage: Floats,
+    n_rows: int,
+    min_weight: float,
+    final_cut: Callable[[int], Indices],
 ) -> int:
     """Survey the dendrogram's cuts, then climb among the partitions that `final_cut` makes."""
     # Weights of 1 or more are counts; smaller ones only say how the rows compare.
@@ -30,12 +34,33 @@ def choose_count(
     if most == 1:
         return 1
     scorer = _Scorer(leaves, n)
-    rough = cache(lambda count: scorer.score(cut_into(linkage, count), count))
-    final = cache(lambda count: scorer.score(final_cut(count), count))
+
+    def is_allowed(labels: Indices) -> bool:
+        return bool(np.bincount(labels, leaves.weights).min() >= min_weight)
+
+    @cache
+    def rough(count: int) -> float:
+        labels = cut_into(linkage, count)
+        return scorer.score(labels, count) if is_allowed(labels) else -np.inf
+
+    @cache
+    def final(count: int) -> float:
+        labels = final_cut(count)
+        return scorer.score(labels, count) if is_allowed(labels) or count == 1 else -np.inf
+
     counts = np.unique(np.geomspace(1, most, 60).round().astype(int)).tolist()
     peak = _climb(rough, max(counts[1:], key=rough), 8, int(most))
     # Evenly spread clusters score close to one cluster, so compare at their best.
     return max(1, _climb(final, peak, 2, int(most)), key=final)
+
+
+def principal_coordinates(points: CFArray, n_axes: int) -> Floats:
+    """The centres along their first principal axes, unless they have no more features."""
+    if points.n_features <= n_axes:
+        return points.centers
+    offsets = points.centers - np.average(points.centers, axis=0, weights=points.weights)
+    spread = (offsets * np.sqrt(points.weights)[:, None])[:: -(-len(offsets) // 500)]
+    return offsets @ np.linalg.svd(spread, full_matrices=False)[2][:n_axes].T
 
 
 def _climb(score: Callable[[int], float], count: int, stride: int, most: int) -> int:
@@ -55,11 +80,7 @@ class _Scorer:
         centers = (leaves.centers - whole.centers[0]) / whole.radii[0]
         self.leaves = CFArray(centers, shares, leaves.sse / whole.sse[0])
         n_axes = min(SHAPE_AXES, max(int(n_rows) // 10, 2))
-        if self.n_features > n_axes:
-            sample = slice(None, None, -(-len(shares) // 500))
-            spread = (centers * np.sqrt(shares)[:, None])[sample]
-            centers = centers @ np.linalg.svd(spread, full_matrices=False)[2][:n_axes].T
-        self.projected = self.leaves._replace(centers=np.ascontiguousarray(centers))
+        self.projected = self.leaves._replace(centers=principal_coordinates(self.leaves, n_axes))
 
     def score(self, groups: Indices, count: int) -> float:
         """For each row. The data has been scaled to a total variance of 1."""

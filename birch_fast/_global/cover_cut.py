@@ -11,7 +11,9 @@ from .linkage_cut import LinkageCut
 class CoverCut(LinkageCut):
     """The linkage plays no part in the clusters. It gives a dendrogram, if one is asked for."""
 
-    def cluster(self, tree: Snapshot, pool: core.ThreadPool) -> Partition:
+    def cluster(
+        self, tree: Snapshot, pool: core.ThreadPool, start: Partition | None = None
+    ) -> Partition:
         cover, width = tree.cover, self.parameters.max_diameter or 0.0
         if cover is None or cover.max_diameter != width:
             empty = Cover.empty(width, tree.subclusters.n_features)

@@ -14,7 +14,9 @@ from .step import GlobalStep
 
 
 class ForeignClusterer(GlobalStep):
-    def cluster(self, tree: Snapshot, pool: core.ThreadPool) -> Partition:
+    def cluster(
+        self, tree: Snapshot, pool: core.ThreadPool, start: Partition | None = None
+    ) -> Partition:
         most = most_leaves(self.parameters, tree.subclusters.n_features)
         leaves, clusterer = (
             choose_leaves(tree, self.parameters, most, pool),

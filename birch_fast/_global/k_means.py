@@ -3,7 +3,7 @@
 from .. import _tuning as tuning
 from .._feature import CFArray
 from .._input import Indices, rows_of
-from .._labelling import Partition
+from .._labelling import NearestTarget, Partition
 from .._runtime import core
 from .._tree import Snapshot
 from .leaves import choose_leaves
@@ -13,21 +13,32 @@ from .linkage_cut import LinkageCut
 class KMeans(LinkageCut):
     """It starts from Ward's cut where that is cheap, and otherwise by splitting."""
 
-    def cluster(self, tree: Snapshot, pool: core.ThreadPool) -> Partition:
+    def cluster(
+        self, tree: Snapshot, pool: core.ThreadPool, start: Partition | None = None
+    ) -> Partition:
         count = self.parameters.count
-        if count is None or count < tuning.MANY_CLUSTERS:
+        if count is None or (count < tuning.MANY_CLUSTERS and start is None):
             return super().cluster(tree, pool)
         leaves = choose_leaves(tree, self.parameters, None, pool)
-        return self.partition_of(tree, leaves, self.improved(leaves.cfs, None, count, pool))
+        if start is None:
+            return self.partition_of(tree, leaves, k_means(leaves.cfs, count, pool))
+        labels = NearestTarget(start.centers).label_points(leaves.cfs.centers, pool)
+        return self.partition_of(tree, leaves, k_means(leaves.cfs, count, pool, labels, 0))
 
     def improved(
-        self, leaves: CFArray, labels: Indices | None, count: int, pool: core.ThreadPool
+        self, leaves: CFArray, labels: Indices, count: int, pool: core.ThreadPool
     ) -> Indices:
-        if labels is not None and not 1 < count < len(labels):
-            return labels
-        step_work = 64 * len(leaves.weights) * (leaves.n_features + 16)
-        work = min(tuning.SEARCH_STEPS * step_work, max(tuning.SEARCH_WORK, 30 * step_work))
-        return core.k_means(
-            rows_of(leaves.centers, leaves.weights), min(count, len(leaves.weights)), pool,
-            start=labels, inner_sse=leaves.sse.sum(), tolerance=1e-6, work=work,
-        )[0]  # fmt: skip
+        return k_means(leaves, count, pool, labels) if 1 < count < len(labels) else labels
+
+
+def k_means(
+    points: CFArray, count: int, pool: core.ThreadPool, start: Indices | None = None,
+    search_steps: int = tuning.SEARCH_STEPS,
+) -> Indices:  # fmt: skip
+    """Each point's cluster. Without a search, cluster c is the one that grew from label c."""
+    step_work = 64 * len(points.weights) * (points.n_features + 16)
+    work = min(search_steps * step_work, max(tuning.SEARCH_WORK, 30 * step_work))
+    return core.k_means(
+        rows_of(points.centers, points.weights), count if start is not None else min(count, len(points.weights)), pool,
+        start=start, inner_sse=points.sse.sum(), tolerance=1e-6, work=work,
+    )[0]  # fmt: skip

@@ -15,7 +15,9 @@ from .step import GlobalStep
 
 
 class LinkageCut(GlobalStep):
-    def cluster(self, tree: Snapshot, pool: core.ThreadPool) -> Partition:
+    def cluster(
+        self, tree: Snapshot, pool: core.ThreadPool, start: Partition | None = None
+    ) -> Partition:
         leaves, linkage = self.link(tree, pool)
         partition = self.partition_of(tree, leaves, self.cut(tree, leaves.cfs, linkage, pool))
         return replace(partition, dendrogram=Dendrogram(linkage, leaves.members))
@@ -36,7 +38,11 @@ class LinkageCut(GlobalStep):
             return self.improved(leaves, cut_into(linkage, count), count, pool)
 
         if self.parameters.count is None:
-            return cut_at(choose_count(leaves, linkage, tree.n_rows, cut_at))
+            return cut_at(
+                choose_count(
+                    leaves, linkage, tree.n_rows, self.parameters.min_cluster_size or 0, cut_at
+                )
+            )
         return cut_at(min(self.parameters.count, count_distinct(linkage)))
 
     def improved(

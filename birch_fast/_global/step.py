@@ -22,8 +22,10 @@ class GlobalStep(ABC):
     parameters: Parameters
 
     @abstractmethod
-    def cluster(self, tree: Snapshot, pool: core.ThreadPool) -> Partition:
-        """Phases 2 and 3."""
+    def cluster(
+        self, tree: Snapshot, pool: core.ThreadPool, start: Partition | None = None
+    ) -> Partition:
+        """Phases 2 and 3. A step that improves on clusters may begin from those of `start`."""
 
     def refine(self, partition: Partition, tree: Snapshot, scanner: Scanner) -> Partition:
         """Phase 4. With labels to give, the last scan is by the partition that comes back."""
@@ -63,6 +65,8 @@ class GlobalStep(ABC):
 class KeepSubclusters(GlobalStep):
     """n_clusters=None."""
 
-    def cluster(self, tree: Snapshot, pool: core.ThreadPool) -> Partition:
+    def cluster(
+        self, tree: Snapshot, pool: core.ThreadPool, start: Partition | None = None
+    ) -> Partition:
         leaves = choose_leaves(tree, self.parameters, None, pool)
         return self.partition_of(tree, leaves, np.arange(len(leaves.cfs.weights)))

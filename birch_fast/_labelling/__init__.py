@@ -2,10 +2,11 @@
 
 from .anomaly import LowestScores, Scorer
 from .labeller import Labeller, OutlierRule, Totals, usable_radii
+from .mixture import Expectation, Mixture
 from .partition import Dendrogram, Partition
 from .rules import NearestTarget, Rule
 
 __all__ = [
-    "Dendrogram", "Labeller", "LowestScores", "NearestTarget", "OutlierRule", "Partition", "Rule",
-    "Scorer", "Totals", "usable_radii",
+    "Dendrogram", "Expectation", "Mixture", "Labeller", "LowestScores", "NearestTarget", "OutlierRule", 
+    "Partition", "Rule", "Scorer", "Totals", "usable_radii",
 ]  # fmt: skip

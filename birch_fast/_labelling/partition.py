@@ -61,6 +61,6 @@ class Partition:
         order = np.argsort(ids)
         return replace(
             self, centers=self.centers[order], weights=self.weights[order], radii=self.radii[order],
-            rule=self.rule.renumbered(ids),
+            rule=self.rule.renumbered(ids, len(ids)),
             subcluster_labels=np.append(ids, -1)[self.subcluster_labels],
         )  # fmt: skip

@@ -19,8 +19,8 @@ class Rule(ABC):
         """Run `core.Centers.scan`, which takes the keywords, with this rule's choices."""
 
     @abstractmethod
-    def renumbered(self, ids: Indices) -> "Rule":
-        """The rule that gives `ids[c]` where this one gives c."""
+    def renumbered(self, ids: Indices, count: int) -> "Rule":
+        """The rule that gives `ids[c]` where this one gives c. There are then `count` ids."""
 
     def label(self, rows: core.Rows, pool: core.ThreadPool) -> Indices:
         labels = np.empty(len(rows), np.intp)
@@ -35,7 +35,7 @@ class Rule(ABC):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
-            vars(self)[name] = None if value is None else in_c_layout(value)
+            vars(self)[name] = in_c_layout(value) if isinstance(value, np.ndarray) else value
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,15 +44,20 @@ class NearestTarget(Rule):
 
     targets: Floats
     target_labels: Indices | None = None  # None where the targets are the clusters' centres
+    reaches: Floats | None = None  # for each target, the squared distance at which outliers begin
 
     @cached_property
     def _index(self) -> core.Centers:
         return core.Centers(self.targets)
 
     def scan(self, rows: core.Rows, pool: core.ThreadPool, **wanted: Any) -> tuple[Floats, float]:
-        return self._index.scan(rows, pool, clusters=self.target_labels, **wanted)
+        return self._index.scan(
+            rows, pool, clusters=self.target_labels, reaches=self.reaches, **wanted
+        )
 
-    def renumbered(self, ids: Indices) -> "NearestTarget":
+    def renumbered(self, ids: Indices, count: int) -> "NearestTarget":
         if self.target_labels is not None:
             return replace(self, target_labels=np.append(ids, -1)[self.target_labels])
+        if count > len(ids):
+            return NearestTarget(self.targets, ids)
         return NearestTarget(self.targets[np.argsort(ids)])

@@ -5,7 +5,7 @@ from typing import Any
 
 from .._global import step_for
 from .._input import Indices, Table
-from .._labelling import Dendrogram, Partition, Scorer
+from .._labelling import Dendrogram, Mixture, Partition, Scorer
 from .._parameters import Parameters
 from .._runtime import core, phase, thread_pool
 from .._tree import Snapshot, Summary
@@ -54,6 +54,12 @@ class Model:
                 dendrogram = step_for(self.parameters).dendrogram(self.summary.snapshot(), pool)
             self.latest = partition = replace(partition, dendrogram=dendrogram)
         return partition.dendrogram
+
+    def mixture(self) -> Mixture:
+        rule = self.partition().rule
+        if not isinstance(rule, Mixture):
+            raise ValueError("predict_proba needs a model fitted with shape='elliptical'")
+        return rule
 
     def scorer(self) -> Scorer:
         tree = self.summary.snapshot()

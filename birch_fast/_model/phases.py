@@ -57,7 +57,11 @@ def scorer_for(tree: Snapshot, pool: core.ThreadPool) -> Scorer:
 
 def distance_limits(parameters: Parameters) -> OutlierRule:
     """The part of the outlier rule that follows from the parameters alone."""
-    factor = parameters.outlier_factor if parameters.outliers is True else None
+    factor = (
+        parameters.outlier_factor
+        if parameters.outliers is True and parameters.form == "round"
+        else None
+    )
     return OutlierRule(
         factor, parameters.max_diameter and LABEL_LIMIT * parameters.max_diameter / 2
     )

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._feature import CFArray
-from .._labelling import Dendrogram, NearestTarget, Partition, Rule, Scorer
+from .._labelling import Dendrogram, Mixture, NearestTarget, Partition, Rule, Scorer
 from .._parameters import Parameters, migrated
 from .._storage import ArrayReader, State
 from .._tree import Summary
@@ -64,7 +64,8 @@ def _partition_arrays(partition: Partition, model: Model) -> tuple[str, dict[str
     if partition.labels_by_centers:
         return "centers", arrays
     rule_arrays = partition.rule.__getstate__()
-    return "targets", arrays | {f"rule_{name}": value for name, value in rule_arrays.items()}
+    kind = "mixture" if isinstance(partition.rule, Mixture) else "targets"
+    return kind, arrays | {f"rule_{name}": value for name, value in rule_arrays.items()}
 
 
 def model_from_state(state: State, check: bool, foreign: object = None) -> Model:
@@ -110,7 +111,20 @@ def _read_partition(
     rule: Rule = NearestTarget(centers)
     if kind == "targets":
         targets = reader.centers("rule_targets")
-        rule = NearestTarget(targets, reader.indices("rule_target_labels", len(targets), count))
+        reaches = (
+            reader.floats("rule_reaches", (len(targets),))
+            if "rule_reaches" in reader.arrays
+            else None
+        )
+        rule = NearestTarget(
+            targets, reader.indices("rule_target_labels", len(targets), count), reaches
+        )
+    elif kind == "mixture":
+        d = summary.n_features
+        rule = Mixture(
+            centers, reader.floats("rule_covariances", (count, d, d), low=-np.finfo(float).max),
+            reader.floats("rule_shares", (count,)), float(reader.floats("rule_limit", (), high=np.inf)),
+        )  # fmt: skip
     elif kind is None and not (count and _labelled_by_centers_in_format_1(parameters)):
         rule = NearestTarget(summary.snapshot().subclusters.centers, labels)
     outliers = distance_limits(parameters)

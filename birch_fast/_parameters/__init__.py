@@ -52,6 +52,12 @@ class Parameters:
     )
     normalize: bool = _of_tree(False, flag, "scale each row to unit length")
     feature_scale: Any = _of_tree(None, checks.scale, "divisors for the columns, like 1,1000")
+    shape: str = _parameter(
+        "auto", one_of("auto", "round", "elliptical", "any"), "round, elliptical or any"
+    )
+    min_cluster_size: float | None = _parameter(
+        None, _optional_length, "the fewest rows in a cluster"
+    )
     linkage: str = _parameter(
         "ward", one_of("ward", "single", "complete", "average"), "ward, single, complete or average"
     )
@@ -145,12 +151,24 @@ class Parameters:
         return 0.0 if isinstance(self.outliers, bool) else self.outliers
 
     @property
+    def form(self) -> str:
+        """What `shape` comes to."""
+        if self.shape != "auto":
+            return self.shape
+        # A linkage or scans that move centres, if asked for, are of round clusters.
+        is_free = self.linkage == "ward" and self.refine in ("auto", 0)
+        return "any" if self.n_clusters == "auto" and is_free else "round"
+
+    @property
     def is_k_means(self) -> bool:
         """Whether the clusters are meant to be the cells around their centres."""
-        return self.linkage == "ward" and isinstance(self.n_clusters, int | str)
+        is_counted = isinstance(self.n_clusters, int | str)
+        return is_counted and self.linkage == "ward" and self.form == "round"
 
     @property
     def labels_by_centers(self) -> bool:
+        if self.form != "round":
+            return False
         if self.diameter is not None:
             return self.max_diameter is not None
         return self.is_k_means if self.refine == "auto" else self.refine > 0
@@ -180,7 +198,8 @@ FLAG_HELP = {name: row["help"] for name, row in _TABLE.items() if row["help"]}
 
 
 def migrated(saved: dict[str, Any]) -> dict[str, Any]:
-    """Version 0.1.0 had no rms_diameter, and gave its meaning to max_diameter."""
+    """In version 0.1.0, max_diameter was the paper's diameter, and every cluster was round."""
     if "rms_diameter" in saved:
         return saved
-    return saved | {"max_diameter": None, "rms_diameter": saved["max_diameter"]}
+    shape = {"shape": "round"} if saved.get("n_clusters") == "auto" else {}
+    return saved | shape | {"max_diameter": None, "rms_diameter": saved["max_diameter"]}

@@ -30,6 +30,19 @@ def refuse_contradictions(given: Any) -> None:
             refuse(name, "n_clusters", "both say where to cut. Pass n_clusters=None")
     if given.max_diameter is not None:
         refuse_any("max_diameter", ["rms_diameter"], "both say where to cut")
+    if given.shape != "auto" and not isinstance(given.n_clusters, int | str):
+        name = next(
+            (name for name in ("max_diameter", "rms_diameter") if getattr(given, name)),
+            "n_clusters",
+        )
+        if given.shape != "round" or given.has_foreign_clusterer:
+            refuse("shape", name, 'a shape needs a number of clusters, or "auto"')
+    if given.shape in ("any", "elliptical"):
+        refuse_any("shape", ["linkage"], "this shape has a global step of its own")
+    if given.shape == "any" and given.refine not in ("auto", 0):
+        refuse("shape", "refine", "scans that move centres make clusters round")
+    if given.min_cluster_size is not None and given.n_clusters != "auto" and given.shape != "any":
+        refuse("min_cluster_size", "n_clusters", 'it needs n_clusters="auto" or shape="any"')
     if given.has_foreign_clusterer:
         refuse_any("n_clusters", ["linkage"], "a clusterer takes the place of the global step")
     if given.threshold == "auto" and given.max_subclusters is None and not given.memory_limit:

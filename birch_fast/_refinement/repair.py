@@ -54,7 +54,7 @@ def _without_empty(
     partition = replace(
         partition, centers=nearest.targets, weights=partition.weights[kept],
         radii=partition.radii[kept],
-        rule=nearest if partition.labels_by_centers else partition.rule.renumbered(ids),
+        rule=nearest if partition.labels_by_centers else partition.rule.renumbered(ids, len(nearest.targets)),
         subcluster_labels=np.append(ids, -1)[partition.subcluster_labels],
     )  # fmt: skip
     if scanner.labels is None or np.all(kept[scanner.labels] & (scanner.labels >= 0)):

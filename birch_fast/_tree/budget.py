@@ -21,7 +21,9 @@ def automatic_budget(parameters: Parameters, n_features: int) -> int:
         each, fewest = tuning.FEW_CLUSTERS_BUDGET
         narrow, finer = tuning.NARROW_BUDGET
         floor = finer if n_features <= narrow else tuning.MIN_BUDGET
-        if parameters.labels_by_centers:
+        if parameters.form != "round":
+            floor = int(core.DEFAULT_BUDGET)
+        elif parameters.labels_by_centers:
             floor = min(max(each * count, fewest), floor)
         wanted, fewest = max(tuning.SUBCLUSTERS_PER_CLUSTER * count, floor), max(2 * count, 8)
     else:

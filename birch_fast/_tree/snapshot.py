@@ -18,6 +18,11 @@ class Snapshot:
     cover: Cover | None
     version: int
 
+    @property
+    def rows_per_weight(self) -> float:
+        """Weights of 1 or more are counts; smaller ones only say how the rows compare."""
+        return max(self.n_rows / self.weight, 1.0)
+
     @cached_property
     def index(self) -> core.Centers:
         """It finds each row's nearest subcluster."""

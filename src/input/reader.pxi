@@ -103,6 +103,11 @@ cdef inline intp locate(const Source* source, intp position, intp* length) noexc
     return run * source.run_step % n_runs * source.run_length + offset
 
 
+cdef inline bint is_skipped(const Row* row) noexcept nogil:
+    """A row that is left out for a missing value reads as zeros, and its weight as -0."""
+    return signbit(row.weight)
+
+
 cdef inline bint has_weights(const Source* source) noexcept nogil:
     return source.weights != NULL
 

@@ -23,6 +23,8 @@ cdef struct Scan:
     const double* centers  # of the clusters; NULL where labels alone are wanted
     double* norms          # of those centres, for sparse rows
     const double* limits   # the squared distance beyond which a row is an outlier, or NULL
+    const double* reaches  # of each indexed centre: the same, measured from it; or NULL
+    bint is_labelled       # `labels` already name each row's centre, or -1
     const uint8_t* left_out  # by position: rows that are outliers wherever they lie; or NULL
     intp* labels           # or NULL
     double* sq_distances           # or NULL
@@ -43,7 +45,9 @@ cdef void assign_clusters(
     """Turn each row's slot into its cluster, and measure its distance from that one's centre."""
     cdef intp i, cluster, d = scan.source.n_features
     for i in range(n if scan.clusters != NULL else 0):
-        cluster = rows[i].slot = scan.clusters[rows[i].slot]
+        if rows[i].slot >= 0 and scan.reaches != NULL and sq_distances[i] > scan.reaches[rows[i].slot]:
+            rows[i].slot = -1
+        cluster = rows[i].slot = scan.clusters[rows[i].slot] if rows[i].slot >= 0 else -1
         if cluster < 0 or scan.centers == NULL:
             continue
         if scan.source.sparse:
@@ -80,13 +84,13 @@ cdef void add_up_rows(
     part[0] = own
 
 
-cdef inline intp row_at(const intp* order, intp position) noexcept nogil:
-    return position if order == NULL else order[position]
+cdef inline intp row_at(const Source* source, intp position) noexcept nogil:
+    """Where a row's label goes. Those of a sample stay in the order of reading."""
+    return position if source.order == NULL or source.sample_step else source.order[position]
 
 
 cdef void scan_part(void* job, intp task, intp worker) noexcept nogil:
     cdef const Scan* scan = <Scan*>job
-    cdef const intp* order = <const intp*>NULL if scan.source.sample_step else scan.source.order
     cdef intp* labels = scan.labels
     cdef Row* rows = scan.readers[worker].rows
     cdef double* sq_distances = scan.readers[worker].sq_distances
@@ -96,9 +100,13 @@ cdef void scan_part(void* job, intp task, intp worker) noexcept nogil:
         n = min(scan.chunk_rows, end - position)
         if not read_unchecked(scan.source, position, n, rows, &scan.buffers[worker]):
             return
-        for i in range(0, n if labels != NULL and order == NULL else 0, 8):
+        for i in range(0, n if labels != NULL and scan.source.order == NULL else 0, 8):
             prefetch(labels + position + i)
-        search_rows(scan.index, &scan.searchers[worker], rows, n, sq_distances)
+        if scan.is_labelled:
+            for i in range(n):
+                rows[i].slot, sq_distances[i] = labels[row_at(scan.source, position + i)], 0
+        else:
+            search_rows(scan.index, &scan.searchers[worker], rows, n, sq_distances)
         if not squared_norm(sq_distances, n) < 1e300 and not check_read_rows(
             scan.source, rows, n, &scan.buffers[worker]
         ):
@@ -108,9 +116,9 @@ cdef void scan_part(void* job, intp task, intp worker) noexcept nogil:
             if scan.left_out[position + i]:
                 rows[i].slot = -1
         for i in range(n if labels != NULL else 0):
-            labels[row_at(order, position + i)] = rows[i].slot
+            labels[row_at(scan.source, position + i)] = rows[i].slot
         for i in range(n if scan.sq_distances != NULL else 0):
-            scan.sq_distances[row_at(order, position + i)] = sq_distances[i]
+            scan.sq_distances[row_at(scan.source, position + i)] = sq_distances[i]
         if scan.centers != NULL:
             add_up_rows(scan, &scan.parts[task], rows, n, sq_distances)
         position += n
@@ -223,7 +231,8 @@ cdef class Centers:
         self, Rows rows not None, ThreadPool pool not None, *, intp[::1] labels=None,
         double[::1] sq_distances=None, const intp[::1] clusters=None,
         const double[:, ::1] centers=None,
-        const double[::1] limits=None, const uint8_t[::1] left_out=None, Detail detail=TOTAL,
+        const double[::1] limits=None, const double[::1] reaches=None, bint is_labelled=False,
+        const uint8_t[::1] left_out=None, Detail detail=TOTAL,
     ):
         """Fill `labels` and `sq_distances`. Given `centers`, also add up each cluster's rows.
 
@@ -237,6 +246,7 @@ cdef class Centers:
         scan.index, scan.source = &built.index, &rows.source
         scan.labels = &labels[0] if labels is not None and len(rows) else NULL
         scan.sq_distances = &sq_distances[0] if sq_distances is not None and len(rows) else NULL
+        scan.reaches, scan.is_labelled = &reaches[0] if reaches is not None else NULL, is_labelled
         scan.left_out = &left_out[0] if left_out is not None and len(rows) else NULL
         scan.clusters = &clusters[0] if clusters is not None else NULL
         if centers is not None and centers.shape[0]:

@@ -1,0 +1,139 @@
+"""shape="elliptical": EM on the subclusters for a start, and then on the rows."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._feature import CFArray
+from .._input import Indices, rows_of
+from .._labelling import Expectation, Mixture, Partition
+from .._refinement import Scanner, conclude
+from .._runtime import core
+from .._tree import Snapshot
+from .count import principal_coordinates
+from .density import Hierarchy
+from .em import Estimator
+from .k_means import k_means
+from .leaves import choose_leaves
+from .linkage_cut import LinkageCut
+
+MAX_COVARIANCE_VALUES = 5 * 10**7  # 400 MB, of which EM holds several copies
+
+
+class Elliptical(LinkageCut):
+    def cluster(
+        self, tree: Snapshot, pool: core.ThreadPool, start: Partition | None = None
+    ) -> Partition:
+        count, d = self.parameters.count, tree.subclusters.n_features
+        if (count or 10) * d**2 > MAX_COVARIANCE_VALUES:
+            raise ValueError(
+                f"shape='elliptical' with {d} features needs {(count or 10) * d**2:,} covariances, "
+                f"and the limit is {MAX_COVARIANCE_VALUES:,}. Use fewer features, or round clusters"
+            )
+        leaves = choose_leaves(tree, self.parameters, tuning.most_in_hierarchy(count), pool)
+        points = leaves.cfs
+        if count is None:
+            labels = _labels_by_bic(points, tree, self.parameters.min_cluster_size, pool)
+            starts = [labels]
+        elif start is not None:
+            starts = [
+                k_means(points, count, pool, start.rule.label_points(points.centers, pool), 0)
+            ]
+        else:
+            hierarchy = Hierarchy.over(points, tree, None, pool, is_whole=True)
+            starts = [k_means(points, count, pool), hierarchy.cut(count, pool)]
+        mixture, _ = _best_mixture(points, tree, starts, pool)
+        if self.parameters.outliers is True:
+            mixture = replace(mixture, limit=self.parameters.outlier_factor**2 * d)
+        labels = mixture.label_points(points.centers, pool)
+        clusters = points.pooled(labels, len(mixture.means))._replace(centers=mixture.means)
+        return Partition.of(clusters, mixture, np.append(labels, -1)[leaves.members])
+
+    def refine(self, partition: Partition, tree: Snapshot, scanner: Scanner) -> Partition:
+        mixture, rows, pool = partition.rule, scanner.resident, scanner.pool
+        assert isinstance(mixture, Mixture)
+        estimator = _estimator(tree.subclusters, tree)._replace(
+            inner_variance=0, limit=mixture.limit
+        )
+        count, d = mixture.means.shape
+        most, tolerance = tuning.EM_SCANS
+        n = max(tuning.EM_ROWS_PER_VALUE * count * d, tuning.FEWEST_EM_ROWS)
+        if self.parameters.refine != "auto":
+            most, tolerance = self.parameters.refine - 1, 0
+        elif rows is not None and len(rows) > 2 * n and rows.given_weights is None:
+            sample = rows.sampled(n)
+            on_sample = estimator._replace(rows_per_weight=1)
+            mixture, _ = on_sample.descend(
+                mixture, lambda m: m.expect(sample, pool), *tuning.EM_STEPS
+            )
+            most = 1
+        elif rows is not None:
+            most, tolerance = tuning.EM_STEPS
+        mixture, _ = estimator.descend(
+            mixture, lambda m: scanner.fold(m.expect, Expectation.joined), most, tolerance
+        )
+        partition = self.relabelled(
+            replace(partition, centers=mixture.means, rule=mixture), tree, pool
+        )
+        return conclude(partition, scanner) if scanner.will_label else partition
+
+
+def _estimator(points: CFArray, tree: Snapshot) -> Estimator:
+    total = points.weights.sum()
+    offsets = points.centers - points.weights @ points.centers / total
+    inner = points.sse.sum() / total / points.n_features
+    return Estimator(tree.rows_per_weight, points.weights @ offsets**2 / total, inner)
+
+
+def _best_mixture(
+    points: CFArray, tree: Snapshot, starts: list[Indices], pool: core.ThreadPool
+) -> tuple[Mixture, float]:
+    """Also its mean log-likelihood, of the rows and not only of the subclusters' centres."""
+    estimator, rows = _estimator(points, tree), rows_of(points.centers, points.weights)
+    # Subclusters tell no more about a covariance than so many rows would.
+    most = tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights) / points.weights.sum()
+    estimator = estimator._replace(rows_per_weight=min(estimator.rows_per_weight, most))
+    found = []
+    for labels in starts:
+        mixture, likelihood = estimator.descend(
+            estimator.from_labels(points, labels), lambda m: m.expect(rows, pool),
+            *tuning.EM_START_STEPS,
+        )  # fmt: skip
+        precisions = np.einsum("kii->k", np.linalg.inv(mixture.covariances))
+        found.append(
+            (mixture, likelihood - estimator.inner_variance * (mixture.shares @ precisions) / 2)
+        )
+    return max(found, key=lambda each: each[1])
+
+
+def _labels_by_bic(
+    points: CFArray, tree: Snapshot, min_weight: float | None, pool: core.ThreadPool
+) -> Indices:
+    """Climb the BIC from the number of groups that the data keeps apart."""
+    hierarchy = Hierarchy.over(points, tree, min_weight, pool, is_whole=True)
+    d = min(points.n_features, tuning.BIC_AXES)
+    projected = CFArray(
+        principal_coordinates(points, d), points.weights, points.sse * d / points.n_features
+    )
+    d, total = projected.n_features, points.weights.sum()
+    n = min(tree.rows_per_weight * total, tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights))
+    most = max(min(int(n) // (d + 2), len(points.weights) // 2), hierarchy.n_groups)
+
+    @cache
+    def fitted(count: int) -> tuple[float, Mixture]:
+        starts = [k_means(projected, count, pool), hierarchy.cut(count, pool)]
+        mixture, likelihood = _best_mixture(projected, tree, starts, pool)
+        penalty = count * (d + 1) * (d + 2) / 2 * np.log(n) / (2 * n)
+        is_too_small = count > 1 and mixture.shares.min() * total < (min_weight or 0)
+        return -np.inf if is_too_small else likelihood - penalty, mixture
+
+    count = hierarchy.n_groups
+    while True:
+        nearby = range(max(count - 1, 1), min(count + 2, most) + 1)
+        best = max(nearby, key=lambda each: fitted(each)[0])
+        if best == count:
+            labels = fitted(count)[1].label_points(projected.centers, pool)
+            return np.unique(labels, return_inverse=True)[1]
+        count = best

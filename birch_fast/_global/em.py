@@ -1,0 +1,73 @@
+"""Expectation-maximisation for a Gaussian mixture, with covariances that cannot become singular."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from .._feature import CFArray
+from .._input import Floats, Indices
+from .._labelling import Expectation, Mixture
+
+VARIANCE_FLOOR = 1e-6  # of a feature's variance within the clusters
+
+
+class Estimator(NamedTuple):
+    """The M-step. A covariance is drawn towards a diagonal one, the more the fewer its rows."""
+
+    rows_per_weight: float  # how many rows a unit of weight stands for
+    total_variances: Floats  # of each feature
+    inner_variance: float = 0.0  # of each feature, within points that are subclusters
+    limit: float = np.inf
+
+    def from_labels(self, points: CFArray, labels: Indices) -> Mixture:
+        clusters = points.pooled(labels, int(labels.max()) + 1)
+        offsets = (points.centers - clusters.centers[labels]) * np.sqrt(points.weights)[:, None]
+        own = [offsets[labels == label] for label in range(len(clusters.weights))]
+        scatters = np.array([each.T @ each for each in own])
+        return self._mixture(
+            clusters.centers, scatters / clusters.weights[:, None, None], clusters.weights
+        )
+
+    def improved(self, mixture: Mixture, sums: Floats) -> Mixture:
+        count, d = mixture.means.shape
+        weights = np.maximum(sums[:, 0], 1e-300)
+        steps = sums[:, 1 : 1 + d] / weights[:, None]
+        lower = np.tril(sums[:, 1 + d :].reshape(count, d, d)) / weights[:, None, None]
+        scatters = (
+            lower + np.tril(lower, -1).transpose(0, 2, 1) - steps[:, :, None] * steps[:, None]
+        )
+        return self._mixture(mixture.means + steps, scatters, weights)
+
+    def descend(
+        self,
+        mixture: Mixture,
+        expect: Callable[[Mixture], Expectation],
+        most: int,
+        tolerance: float,
+    ) -> tuple[Mixture, float]:
+        """Steps until the mean log-likelihood, which is returned too, gains too little."""
+        best = -np.inf
+        for _ in range(most):
+            likelihood, sums = expect(mixture)
+            if not sums[:, 0].any():  # every row is an outlier
+                break
+            before, best = best, likelihood / sums[:, 0].sum()
+            mixture = self.improved(mixture, sums)
+            if best - before < tolerance:
+                break
+        return mixture, best
+
+    def _mixture(self, means: Floats, scatters: Floats, weights: Floats) -> Mixture:
+        d, shares = means.shape[1], weights / weights.sum()
+        variances = np.maximum(np.einsum("kii->ki", scatters), 0) + self.inner_variance
+        within = np.maximum(shares @ variances, 1e-12 * self.total_variances)
+        # A constant feature says nothing, whatever variance it is given.
+        within = np.where(within > 1e-290, within, within.mean() if within.mean() > 1e-290 else 1)
+        n_rows = np.maximum(weights * self.rows_per_weight, 1e-100)
+        prior_rows = d * np.minimum(d / n_rows, 1)
+        pull = (prior_rows / (prior_rows + n_rows))[:, None]
+        covariances = (1 - pull[:, None]) * scatters
+        diagonal = (1 - pull / 2) * variances + (pull / 2 + VARIANCE_FLOOR) * within
+        np.einsum("kii->ki", covariances)[:] = diagonal * (1 + 1e-9)
+        return Mixture(means, covariances, shares, self.limit)

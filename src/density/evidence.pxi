@@ -1,0 +1,104 @@
+# How strongly the data keeps two touching groups apart, in standard deviations of a count.
+#
+# There are three kinds of evidence, and the strongest counts. A valley: both peaks hold more rows
+# than the saddle between them does. A gap: an empty stretch that should have held many rows. A
+# dip: along the line between the two means, fewer rows lie in the middle than at either end.
+
+cdef struct Region:
+    double weight
+    intp peaks[N_SCALES]  # its subcluster of the least radius at each scale
+    intp first            # its members are chained by `following`
+    intp last
+
+cdef struct Border:
+    intp sides[2]  # -1 once it is gone
+    Edge best      # the least saddles and gap of all its edges, and the ends of the densest
+    int stage      # how much of its evidence has been weighed
+
+cdef struct Merging:
+    const Landscape* land
+    intp n_regions
+    Region* regions
+    double* means       # of the regions
+    intp* region_of     # each subcluster
+    intp* following
+    intp n_borders
+    Border* borders
+    double* keys        # of the borders: the least goes first
+    intp* border_with   # scratch: one for each region
+    double min_weight   # of a cluster
+
+
+cdef inline double lesser_weight(const Merging* merging, const Border* border) noexcept nogil:
+    return min(merging.regions[border.sides[0]].weight, merging.regions[border.sides[1]].weight)
+
+
+cdef double valley_evidence(const Merging* merging, const Border* border) noexcept nogil:
+    cdef const Neighborhood* near
+    cdef float counts[TABLE_NEIGHBOURS]
+    cdef intp i, scale, side, region
+    cdef double at_peaks, n_places, best = -INFINITY
+    for scale in range(merging.land.n_scales):
+        at_peaks = INFINITY
+        for side in range(2):
+            region = border.sides[side]
+            near = &merging.land.neighborhoods[merging.regions[region].peaks[scale]]
+            for i in range(TABLE_NEIGHBOURS):
+                counts[i] = near.counts[i] * (merging.region_of[near.indices[i]] == region)
+            at_peaks = min(at_peaks, count_within(near, counts, border.best.saddles[scale]))
+        # A peak is the best of many places, and is higher by chance the more there are.
+        n_places = lesser_weight(merging, border) * merging.land.counts_per_weight / SCALES[scale]
+        best = max(best, (
+            (at_peaks - SCALES[scale]) / sqrt(at_peaks + SCALES[scale])
+            - PEAK_LUCK * sqrt(2 * log(max(n_places, 1)))
+        ))
+    return best + VALLEY_OFFSET
+
+
+cdef double gap_evidence(const Merging* merging, const Border* border) noexcept nogil:
+    cdef double n_rows = lesser_weight(merging, border) * merging.land.rows_per_weight
+    return sqrt(min(border.best.gap_rows, n_rows)) + GAP_OFFSET
+
+
+cdef inline double place_between(
+    const double* point, const double* start, const double* end, double apart, intp d
+) noexcept nogil:
+    """0 at `start` and 1 at `end`, whose squared distance is `apart`."""
+    return 0.5 + (sq_distance(point, start, d) - sq_distance(point, end, d)) / (2 * apart)
+
+
+cdef double dip_evidence(const Merging* merging, const Border* border) noexcept nogil:
+    cdef const Landscape* land = merging.land
+    cdef const double* centers = land.subclusters.centers
+    cdef intp i, side, member, d = land.n_features
+    cdef intp a = border.best.ends[0], b = border.best.ends[1]
+    cdef const double* start = merging.means + border.sides[0] * d
+    cdef const double* end = merging.means + border.sides[1] * d
+    cdef double[5] places = [0, 1, 0.4, 0.5, 0.6]
+    cdef double[5] counts = [0, 0, 0, 0, 0]
+    cdef double place = 0, width, aside = 0, apart = sq_distance(start, end, d)
+    if lesser_weight(merging, border) * land.counts_per_weight < FEWEST_FOR_A_DIP or apart == 0:
+        return -INFINITY
+    # In a bent group the line would cross empty space, so the saddle must lie near it.
+    for i in range(2):
+        member = border.best.ends[i]
+        aside += sq_distance(centers + member * d, start, d) / 2
+        place += place_between(centers + member * d, start, end, apart, d) / 2
+    aside -= sq_distance(centers + a * d, centers + b * d, d) / 4 + place * place * apart
+    if aside > apart / 16 + land.neighborhoods[a].radii[0] ** 2:
+        return -INFINITY
+    for side in range(2):
+        member = merging.regions[border.sides[side]].first
+        while member >= 0:
+            place = place_between(centers + member * d, start, end, apart, d)
+            width = 2 * max(1.7 * land.radii[member] / sqrt(d * apart), 0.05)  # as if even
+            for i in range(5):
+                counts[i] += land.subclusters.weights[member] * (
+                    min(max((places[i] + DIP_WINDOW - place) / width, -0.5), 0.5)
+                    - min(max((places[i] - DIP_WINDOW - place) / width, -0.5), 0.5)
+                )
+            member = merging.following[member]
+    cdef double per_weight = min(land.rows_per_weight, DIP_COUNTS * land.counts_per_weight)
+    cdef double at_ends = DIP_DEPTH * min(counts[0], counts[1]) * per_weight
+    cdef double between = min(counts[2], counts[3], counts[4]) * per_weight
+    return (at_ends - between) / sqrt(DIP_DEPTH * at_ends + between + 1) + DIP_OFFSET
