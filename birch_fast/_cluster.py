@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from ._clustering import Clustering
-from ._input import Batches, InMemory, MakeBatches, Matrix, read_table
+from ._input import Batches, MakeBatches, Matrix, read_table, source_of
 from ._model import fit, fit_tree
 from ._parameters import Parameters
 from ._tree import CFTree, summary_of
@@ -45,5 +45,5 @@ def cluster(
     if isinstance(X, CFTree):
         return Clustering(fit_tree(summary_of(X), n_clusters, parameters))
     checked = Parameters.checked(n_clusters=n_clusters, **parameters)
-    source = Batches(X) if callable(X) else InMemory(read_table(X, sample_weight))
+    source = Batches(X) if callable(X) else source_of(read_table(X, sample_weight))
     return Clustering(fit(source, checked))

@@ -1,16 +1,21 @@
 """What users can ask of a fitted model."""
 
-from typing import Any
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from ._input import Floats, Indices, Matrix, read_only, read_table
-from ._labelling import Mixture
+from ._input import Floats, Indices, Matrix, Table, read_only, read_table
+from ._labelling import Mixture, NearestMembers
 from ._model import Model, model_from_state, state_of
 from ._runtime import core
 from ._storage import FilePath, State, load_state, save_state
+from ._summary import ClusterSummary
 from ._tree import CFTree, tree_over
+
+T = TypeVar("T")
 
 
 class Clustering:
@@ -32,18 +37,21 @@ class Clustering:
 
     @property
     def labels(self) -> Indices | None:
-        """ndarray of shape (n_rows,) : The labels of the fitted rows, where a scan gave them."""
+        """ndarray of shape (n_rows,) : The labels of the fitted rows, or of the last batch."""
         return self._model.labels()
 
     @property
     def n_clusters(self) -> int:
         """int : The number of clusters."""
-        return len(self._model.partition().centers)
+        return int(np.count_nonzero(~self._retired()))
 
     @property
     def centers(self) -> Floats:
-        """ndarray of shape (n_clusters, n_features) : The clusters' centres."""
-        return self._model.summary.preprocessor.unscaled(self._model.partition().centers)
+        """ndarray of shape (n_clusters, n_features) : The centres; NaN for an id out of use."""
+        centers, retired = self._model.partition().centers, self._retired()
+        if retired.any():
+            centers = np.where(retired[:, None], np.nan, centers)
+        return self._model.summary.preprocessor.unscaled(centers)
 
     @property
     def cluster_weights(self) -> Floats:
@@ -89,7 +97,7 @@ class Clustering:
     @property
     def subcluster_labels(self) -> Indices:
         """ndarray of shape (n_subclusters,) : Each subcluster's cluster, or -1 for an outlier."""
-        return self._model.partition().subcluster_labels.copy()
+        return self._model.subcluster_labels(self._model.partition()).copy()
 
     @property
     def linkage_matrix(self) -> Floats | None:
@@ -112,6 +120,11 @@ class Clustering:
     def absorption(self) -> str:
         """str : The measure that the threshold is in."""
         return self.tree.absorption
+
+    @property
+    def feature_scale(self) -> Floats:
+        """ndarray of shape (n_features,) : The divisors in use, which are 1 without scaling."""
+        return self._model.summary.preprocessor.scale
 
     @property
     def n_features(self) -> int:
@@ -138,9 +151,7 @@ class Clustering:
         ndarray of shape (n_rows,)
             Each row's cluster, or -1 for an outlier.
         """
-        rows, partition = self._model.rows(read_table(X)), self._model.partition()
-        with self._model.pool() as pool:
-            return partition.labeller.label(rows, pool)
+        return self._for_each_row(read_table(X), self._model.partition().labeller.label)
 
     def predict_proba(self, X: Matrix) -> Floats:
         """Give the probability of each cluster for each row. It needs shape="elliptical".
@@ -153,9 +164,7 @@ class Clustering:
         -------
         ndarray of shape (n_rows, n_clusters)
         """
-        rows = self._model.rows(read_table(X))
-        with self._model.pool() as pool:
-            return self._model.mixture().probabilities(rows, pool)
+        return self._for_each_row(read_table(X), self._model.mixture().probabilities)
 
     def transform(self, X: Matrix, dtype: DTypeLike | None = None) -> NDArray[np.floating]:
         """Measure the distance from each row to each subcluster.
@@ -171,6 +180,50 @@ class Clustering:
         """
         return self._distances(X, self._model.summary.snapshot().subclusters.centers, dtype)
 
+    def cluster_distances(self, X: Matrix) -> NDArray[np.floating]:
+        """Measure the distance from each row to each cluster's centre, in scaled units.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_clusters)
+            float32 for such rows, and otherwise float64.
+        """
+        distances = self._distances(X, self._model.partition().centers, None)
+        distances[:, self._retired()] = np.inf
+        return distances
+
+    def representatives(self, X: Matrix) -> Indices:
+        """Pick for each cluster the one of its rows that is nearest to its centre.
+
+        Parameters
+        ----------
+        X : array-like of shape (n_rows, n_features)
+
+        Returns
+        -------
+        ndarray of shape (n_clusters,)
+            Indices into `X`, or -1 for a cluster that has no row there.
+        """
+        blocks = self._visit(read_table(X), self._model.partition().labeller.nearest_members)
+        return reduce(NearestMembers.joined, blocks).indices
+
+    def summary(self) -> ClusterSummary:
+        """Describe the clusters.
+
+        Returns
+        -------
+        ClusterSummary
+            Each one's size, share, radius and centre. It prints well, and `pandas.DataFrame` takes it.
+        """
+        names = self.feature_names or [f"x{at}" for at in range(self.n_features)]
+        return ClusterSummary(
+            names, self.centers, self.feature_scale, self.cluster_weights, self.cluster_radii
+        )
+
     def score(self, X: Matrix, sample_weight: ArrayLike | None = None) -> float:
         """Measure how well the clusters fit some rows.
 
@@ -184,9 +237,9 @@ class Clustering:
         float
             Minus the sum of squared distances from the rows to their centres, outliers aside.
         """
-        rows, partition = self._model.rows(read_table(X, sample_weight)), self._model.partition()
-        with self._model.pool() as pool:
-            return -partition.labeller.scan(core.Detail.TOTAL, None, rows, pool).inertia
+        table, labeller = read_table(X, sample_weight), self._model.partition().labeller
+        scans = self._visit(table, partial(labeller.scan, core.Detail.TOTAL, None))
+        return -sum(totals.inertia for totals in scans)
 
     def score_samples(self, X: Matrix) -> Floats:
         """Measure how ordinary each row is among the fitted rows, whatever the clusters are.
@@ -200,9 +253,7 @@ class Clustering:
         ndarray of shape (n_rows,)
             Minus a typical distance to the fitted rows. Lower is more abnormal.
         """
-        rows, scorer = self._model.rows(read_table(X)), self._model.scorer()
-        with self._model.pool() as pool:
-            return scorer.score(rows, pool)
+        return self._for_each_row(read_table(X), self._model.scorer().score)
 
     def update(self, X: Matrix, sample_weight: ArrayLike | None = None) -> "Clustering":
         """Insert one more batch. The clusters follow, and keep their ids.
@@ -278,10 +329,26 @@ class Clustering:
     ) -> NDArray[np.floating]:
         table = read_table(X)
         single = table.is_float32 if dtype is None else np.dtype(dtype) == np.float32
+        dtype = np.float32 if single else np.float64
+        return self._for_each_row(
+            table, lambda rows, pool: core.all_distances(rows, points, dtype, pool)
+        )
+
+    def _visit(self, table: Table, visit: Callable[[core.Rows, core.ThreadPool], T]) -> list[T]:
         with self._model.pool() as pool:
-            return core.all_distances(
-                self._model.rows(table), points, "f4" if single else "f8", pool
-            )
+            return [visit(self._model.rows(block), pool) for block in table.blocks()]
+
+    def _for_each_row(
+        self, table: Table, visit: Callable[[core.Rows, core.ThreadPool], Any]
+    ) -> Any:
+        blocks = self._visit(table, visit)
+        return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
+
+    def _retired(self) -> NDArray[np.bool_]:
+        """In a stream that counts its own clusters, one that vanishes leaves its id unused."""
+        return (self._model.partition().weights == 0) & (
+            self._model.parameters.n_clusters == "auto"
+        )
 
     @classmethod
     def _from_state(cls, state: State, foreign: object, check: bool) -> "Clustering":

@@ -10,12 +10,13 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.validation import check_is_fitted
 
 from ._clustering import Clustering, model_of
-from ._input import Batches, Floats, Indices, InMemory, MakeBatches, Matrix, read_table
+from ._input import Batches, Floats, Indices, MakeBatches, Matrix, read_table, source_of
 from ._model import Model, fit, start_stream
 from ._parameters import NAMES, Parameters, migrated
 from ._runtime import Progress
 from ._sklearn import BirchBase
 from ._storage import FilePath
+from ._summary import ClusterSummary
 from ._tree import CFTree
 
 T = TypeVar("T")
@@ -92,6 +93,12 @@ class Birch(BirchBase):
         Scale each row to unit length.
     feature_scale : array-like, float or "standard", default=None
         Divisors for the features.
+    missing : {"error", "skip", "mean"}, default="error"
+        "skip" leaves a row with NaN out, and labels it -1. "mean" puts in the column's mean.
+    half_life : float, default=None
+        A row's weight halves with every so many rows that come after it.
+    init : array-like of shape (n_clusters, n_features), default=None
+        Earlier centres to start from. Cluster i is the one that grew from `init[i]`.
     shape : {"auto", "round", "elliptical", "any"}, default="auto"
         Round as in k-means, a Gaussian mixture, or dense regions of any form. "auto" is round
         with a count, and any with `n_clusters="auto"`.
@@ -144,6 +151,9 @@ class Birch(BirchBase):
         order: str = "auto",
         normalize: bool = False,
         feature_scale: ArrayLike | str | None = None,
+        missing: str = "error",
+        half_life: float | None = None,
+        init: ArrayLike | None = None,
         shape: str = "auto",
         min_cluster_size: float | None = None,
         linkage: str = "ward",
@@ -174,6 +184,7 @@ class Birch(BirchBase):
     linkage_leaves_ = Fitted[Indices]("linkage_leaves")
     threshold_ = Fitted[float]("threshold")
     absorption_ = Fitted[str]("absorption")
+    feature_scale_ = Fitted[Floats]("feature_scale")
     tree_ = Fitted[CFTree]("tree")
 
     def fit(self, X: Matrix, y: object = None, sample_weight: ArrayLike | None = None) -> Self:
@@ -242,7 +253,8 @@ class Birch(BirchBase):
         elif self.__sklearn_is_fitted__():
             model_of(self._model).update(self._read_like_fitted(X, sample_weight), parameters)
         else:
-            table, features = read_table(X, sample_weight), self._features_of(X)
+            table = read_table(X, sample_weight)
+            features = self._features_of(X, table)
             self._adopt(start_stream(table, parameters), features)
         return self
 
@@ -259,6 +271,18 @@ class Birch(BirchBase):
     def transform(self, X: Matrix) -> NDArray[np.floating]:
         return self._clustering.transform(self._read_like_fitted(X))
 
+    @documented_as(Clustering.cluster_distances)
+    def cluster_distances(self, X: Matrix) -> NDArray[np.floating]:
+        return self._clustering.cluster_distances(self._read_like_fitted(X))
+
+    @documented_as(Clustering.representatives)
+    def representatives(self, X: Matrix) -> Indices:
+        return self._clustering.representatives(self._read_like_fitted(X))
+
+    @documented_as(Clustering.summary)
+    def summary(self) -> ClusterSummary:
+        return self._clustering.summary()
+
     @documented_as(Clustering.score)
     def score(self, X: Matrix, y: object = None, sample_weight: ArrayLike | None = None) -> float:
         return self._clustering.score(self._read_like_fitted(X, sample_weight))
@@ -274,7 +298,7 @@ class Birch(BirchBase):
     ) -> Self:  # fmt: skip
         cut = {"n_clusters": n_clusters, "max_diameter": max_diameter, "rms_diameter": rms_diameter}
         model_of(self._clustering).recluster(self.get_params(deep=False) | cut)
-        return self.set_params(**cut)
+        return self.set_params(**cut, init=None)
 
     @documented_as(Clustering.save)
     def save(self, path: FilePath) -> None:
@@ -309,8 +333,9 @@ class Birch(BirchBase):
         return Parameters.checked(**{name: getattr(self, name) for name in NAMES})
 
     def _fit(self, X: Matrix, sample_weight: ArrayLike | None, parameters: Parameters) -> Self:
-        source, features = InMemory(read_table(X, sample_weight)), self._features_of(X)
-        return self._adopt(fit(source, parameters), features)
+        table = read_table(X, sample_weight)
+        features = self._features_of(X, table)
+        return self._adopt(fit(source_of(table), parameters), features)
 
     def _adopt(self, model: Model, features: dict[str, Any] | None = None) -> Self:
         if features is None:

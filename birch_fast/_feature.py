@@ -51,6 +51,12 @@ class CFArray(NamedTuple):
                 f"{self.diameters.max():.4g}, and its rows are gone. Pass it when fitting"
             )
 
+    def scaled(self, factor: float) -> "CFArray":
+        """With every row's weight multiplied."""
+        return (
+            self if factor == 1 else CFArray(self.centers, self.weights * factor, self.sse * factor)
+        )
+
     def followed_by(self, other: "CFArray") -> "CFArray":
         return CFArray(*map(np.concatenate, zip(self, other, strict=True)))
 
@@ -104,7 +110,7 @@ class ClusteringFeature:
         """
         table = read_table(X, sample_weight, one_row=True)
         table.require_rows()
-        weight, mean, sse = table.rows().moments(core.ThreadPool(1))
+        weight, _, mean, sse = table.rows().moments(core.ThreadPool(1))
         return cls(weight, mean, float(sse.sum()))
 
     @property

@@ -15,8 +15,10 @@ from ._input import Matrix, Table, read_table
 
 
 class BirchBase(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin, BaseEstimator):
-    def _features_of(self, X: Matrix) -> dict[str, Any]:
+    def _features_of(self, X: Matrix, table: Table) -> dict[str, Any]:
         """`n_features_in_` and any `feature_names_in_`, to adopt once the fit has succeeded."""
+        if table.is_vectors or table.is_sliced:
+            return {"n_features_in_": table.n_features}
         stand_in = object.__new__(type(self))
         validate_data(stand_in, X, skip_check_array=True)
         if hasattr(type(X), "column_names"):  # only some versions know an Arrow table's names
@@ -34,6 +36,8 @@ class BirchBase(ClassNamePrefixFeaturesOutMixin, ClusterMixin, TransformerMixin,
         # scikit-learn's check takes longer than a small batch does, so call it only where it
         # may have something to say.
         named = hasattr(X, "columns") or hasattr(self, "feature_names_in_")
+        if table.is_vectors or table.is_sliced:
+            X = np.empty((1, table.n_features))
         if named or table.n_features != self.n_features_in_:
             validate_data(self, X, skip_check_array=True, reset=False)
             table.require_names(list(getattr(self, "feature_names_in_", ())))

@@ -64,3 +64,17 @@ EM_ROWS_PER_VALUE = 50  # in the sample, for each value of a mean; one full scan
 FEWEST_EM_ROWS = 20000  # fewer save next to no time
 EM_ROWS_PER_SUBCLUSTER = 3  # with more, the summary's own unevenness would pass for clusters
 BIC_AXES = 8  # principal axes that choose the count: full covariances in more cost too much to pay
+
+# Reading
+BLOCK_VALUES = 2**21  # of an HDF5 or Zarr array, at a time: 16 MB
+LOADED_BYTES = 2**24  # such an array up to this size is read once, and kept for the fit
+
+# Streams
+SHORTEST_EPOCH = 1024  # rows between two scalings of the weights, which take a pass over the tree
+COPIED_BYTES = 2**25  # a batch up to this size is kept, and labelled only if that is asked for
+SMALL_UPDATE = 0.01  # of the weight: so little cannot call for other clusters, unless it lies far
+UNREVIEWED_SHARE = 0.4  # of the weight: k-means is reviewed about as often as the weight doubles
+EXCESS_ERROR = 0.1  # of the error: new rows that add this much more than expected call for a review
+BENEFIT_OF_THE_DOUBT = 0.01  # of the error: subclusters misjudge good centres by about this much
+REVIEW_STEPS = 20  # of the search in a review: the next review goes on from there
+SMALL_BATCH = 64  # rows: the clusters follow so few even if no one has read them since the last

@@ -18,7 +18,7 @@ from . import _estimator
 from ._clustering import Clustering, model_of
 from ._estimator import documented_as
 from ._input import Matrix, Preprocessor, Source, Table, in_c_layout, read_table
-from ._labelling import Totals
+from ._labelling import NearestMembers, Totals
 from ._model import fit
 from ._parameters import Parameters
 from ._runtime import core, thread_pool
@@ -81,6 +81,19 @@ class Birch(_estimator.Birch):
             X, model_of(self._clustering).summary.snapshot().subclusters.centers
         )
 
+    @documented_as(Clustering.cluster_distances)
+    def cluster_distances(self, X: Matrix) -> Any:
+        if not dask.is_dask_collection(X):
+            return super().cluster_distances(X)
+        return self._map_distances(X, model_of(self._clustering).partition().centers)
+
+    @documented_as(Clustering.representatives)
+    def representatives(self, X: Matrix) -> Any:
+        if not dask.is_dask_collection(X):
+            return super().representatives(X)
+        labeller = model_of(self._clustering).partition().labeller
+        return self._fold(X, None, labeller.nearest_members, NearestMembers.joined).indices
+
     @documented_as(Clustering.score_samples)
     def score_samples(self, X: Matrix) -> Any:
         if not dask.is_dask_collection(X):
@@ -112,7 +125,9 @@ class Birch(_estimator.Birch):
         if not dask.is_dask_collection(X):
             super()._fit(X, sample_weight, parameters).__dict__.pop("_lazy_labels", None)
             return self
-        features = self._features_of(_stand_in(X))
+        if parameters.half_life is not None:
+            raise ValueError("half_life contradicts Dask: partitions have no order of arrival")
+        features = self._features_of(_stand_in(X), read_table(_stand_in(X)))
         model = fit(Partitions(X, sample_weight, parameters.n_jobs), parameters)
         self._adopt(model, features).__dict__.pop("_lazy_labels", None)
         if parameters.compute_labels:
@@ -175,6 +190,8 @@ class Partitions(Source):
 def _stand_in(X: Matrix) -> Matrix:
     """One row with the width and column names of X."""
     if not isinstance(X, da.Array):
+        if X.ndim == 1 or any(dtype == "object" or "list" in str(dtype) for dtype in X.dtypes):
+            return X.head(1, npartitions=-1)  # only the rows show how long their vectors are
         return type(X._meta)(np.zeros((1, len(X.columns))), columns=X.columns)
     if X.ndim == 2 and np.isnan(X.shape[1]):
         raise ValueError("the width of X is unknown: call X.compute_chunk_sizes() first")

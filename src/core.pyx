@@ -10,7 +10,7 @@ from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_New
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX
 from libc.math cimport (
-    INFINITY, NAN, exp, fabs, frexp, isinf, isnan, ldexp, log, signbit, sqrt, sqrtf,
+    INFINITY, NAN, exp, exp2, fabs, frexp, isinf, isnan, ldexp, log, signbit, sqrt, sqrtf,
 )
 from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
@@ -61,6 +61,7 @@ include "cftree/insert.pxi"
 include "cftree/repack.pxi"
 include "cftree/isolation.pxi"
 include "cftree/outliers.pxi"
+include "cftree/fading.pxi"
 include "cftree/rebuild.pxi"
 include "cftree/block_routing.pxi"
 include "cftree/block_absorption.pxi"

@@ -97,3 +97,7 @@ cdef double SIGNIFICANCE_GROWTH = 0.25  # to about 3 for two groups among a hund
 cdef double CERTAIN_EVIDENCE = 8  # beyond it, size alone says which group to give up
 cdef double SIZE_WEIGHT = 0.7  # a group four times as large counts as one more deviation
 cdef double COMPACTNESS_WEIGHT = 0.7  # and so does a merge that adds four times the error
+
+# half_life
+cdef double FADED = 0.01  # of a row's weight: a lighter subcluster leaves
+cdef double WELL_USED = 0.25  # of the budget, in subclusters of equal weight

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from .. import _tuning as tuning
-from .._dendrogram import cut_dendrogram, number_merges
+from .._dendrogram import number_merges
 from .._feature import CFArray
 from .._input import Floats, Indices, rows_of
 from .._labelling import Dendrogram, NearestTarget, Partition

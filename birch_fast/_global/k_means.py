@@ -22,8 +22,10 @@ class KMeans(LinkageCut):
         leaves = choose_leaves(tree, self.parameters, None, pool)
         if start is None:
             return self.partition_of(tree, leaves, k_means(leaves.cfs, count, pool))
+        # Centres that the user gives are only improved. A stream's have rows, and may be replaced.
+        steps = tuning.REVIEW_STEPS if start.weights.any() else 0
         labels = NearestTarget(start.centers).label_points(leaves.cfs.centers, pool)
-        return self.partition_of(tree, leaves, k_means(leaves.cfs, count, pool, labels, 0))
+        return self.partition_of(tree, leaves, k_means(leaves.cfs, count, pool, labels, steps))
 
     def improved(
         self, leaves: CFArray, labels: Indices, count: int, pool: core.ThreadPool

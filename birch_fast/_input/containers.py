@@ -11,13 +11,16 @@ from numpy.typing import ArrayLike, NDArray
 
 from .._runtime import core
 from .table import Floats, Matrix, Table
+from .vectors import vectors_in
 
 
 def read_table(X: Matrix, sample_weight: ArrayLike | None = None, one_row: bool = False) -> Table:
     """With `one_row`, a flat array counts as a single row."""
     if isinstance(X, Table):
         return X
-    if hasattr(type(X), "tocsr"):
+    if type(X) is np.ndarray:
+        table = _read_array(X, one_row)
+    elif hasattr(type(X), "tocsr"):
         table = _read_sparse(X.reshape(1, -1) if one_row and X.ndim == 1 else X)
     elif hasattr(type(X), "get_columns"):
         table = _read_frame([(column.name, column) for column in X.get_columns()], X.shape)
@@ -27,6 +30,11 @@ def read_table(X: Matrix, sample_weight: ArrayLike | None = None, one_row: bool 
         if hasattr(X, "__dask_graph__"):
             raise TypeError("X is a Dask DataFrame: use birch_fast.dask.Birch, or compute it first")
         table = _read_pandas(X)
+    elif (vectors := vectors_in(X, "X")) is not None:
+        table = replace(_read_array(vectors, False), is_vectors=True)
+    elif _can_only_be_sliced(X):
+        _check_shape(X.shape)
+        table = Table(X, *X.shape, is_float32=X.dtype == np.float32, is_sliced=True)
     else:
         table = _read_array(X, one_row)
     if sample_weight is not None:
@@ -91,6 +99,18 @@ def _first_bad_cell(array: NDArray[Any], name: str, column: object) -> Exception
     return ValueError(f"{first_text or f'{name} has dtype {array.dtype}'}, which is text")
 
 
+def _can_only_be_sliced(X: Matrix) -> bool:
+    """As an HDF5 or Zarr array, which converting would load whole."""
+    is_numeric = isinstance(dtype := getattr(X, "dtype", None), np.dtype) and dtype.kind in "fiub"
+    is_in_memory = hasattr(X, "__array_interface__") or hasattr(X, "__dlpack__")
+    return (
+        is_numeric
+        and not is_in_memory
+        and hasattr(X, "__getitem__")
+        and len(getattr(X, "shape", ())) == 2
+    )
+
+
 def _check_shape(shape: tuple[int, ...]) -> None:
     if len(shape) != 2:
         raise ValueError(
@@ -122,7 +142,15 @@ def _read_array(X: Matrix, one_row: bool) -> Table:
 def _read_frame(columns: list[tuple[Any, Any]], shape: tuple[int, int]) -> Table:
     """Column by column, since a frame of several blocks would be copied to make one array."""
     _check_shape(shape)
-    arrays = [as_numbers(np.asarray(values), "X", name) for name, values in columns]
+    for name, values in columns:
+        if (vectors := vectors_in(values, f"the column {name!r}")) is None:
+            continue
+        if len(columns) > 1:
+            raise ValueError(
+                f"X has vectors in the column {name!r}, beside other columns. Pass that one alone"
+            )
+        return replace(_read_array(vectors, False), is_vectors=True)
+    arrays = [as_numbers(_as_array(values), "X", name) for name, values in columns]
     for (name, _), array in zip(columns, arrays, strict=True):
         if array.ndim != 1:
             raise ValueError(f"X has several values to a cell in column {name!r}")
@@ -132,6 +160,14 @@ def _read_frame(columns: list[tuple[Any, Any]], shape: tuple[int, int]) -> Table
         labels=[name for name, _ in columns],
         is_float32=all(array.dtype == np.float32 for array in arrays),
     )
+
+
+def _as_array(column: Any) -> NDArray[Any]:
+    """pandas' own missing value is no number to NumPy."""
+    is_nullable = hasattr(column, "iloc") and not isinstance(column.dtype, np.dtype)
+    if is_nullable and column.dtype.kind in "fiub" and column.hasnans:
+        return column.to_numpy(np.float64, na_value=np.nan)
+    return np.asarray(column)
 
 
 def _read_pandas(X: Matrix) -> Table:

@@ -8,6 +8,8 @@ import numpy as np
 from .._runtime import core
 from .table import Floats, Table, in_c_layout, read_only
 
+MISSING = {"error": core.Missing.REFUSE, "skip": core.Missing.SKIP, "mean": core.Missing.FILL}
+
 
 @dataclass(frozen=True, eq=False)
 class Preprocessor:
@@ -18,9 +20,13 @@ class Preprocessor:
     normalize: bool = False
     canonical: bool = False  # rows to fit are read in an order that only their contents decide
     divisor_names: list[str] | None = None
+    missing: core.Missing = core.Missing.REFUSE
+    means: Floats | None = None  # that stand in for missing values, once they are measured
 
     @classmethod
-    def create(cls, n_features: int, scale: Any, normalize: bool, order: str) -> "Preprocessor":
+    def create(
+        cls, n_features: int, scale: Any, normalize: bool, order: str, missing: str
+    ) -> "Preprocessor":
         if scale == "standard":
             raise ValueError(
                 "feature_scale='standard' needs a scan of all the rows, which partial_fit and "
@@ -34,11 +40,15 @@ class Preprocessor:
                     f"feature_scale has {divisors.size} divisors for {n_features} features"
                 )
             divisors = np.resize(divisors, n_features)
-        return cls(n_features, divisors, normalize, order == "canonical", names)
+        return cls(n_features, divisors, normalize, order == "canonical", names, MISSING[missing])
 
     @property
     def changes_rows(self) -> bool:
-        return self.divisors is not None or self.normalize
+        return self.divisors is not None or self.normalize or self.missing != core.Missing.REFUSE
+
+    @property
+    def needs_means(self) -> bool:
+        return self.missing == core.Missing.FILL and self.means is None
 
     def rows(self, table: Table) -> core.Rows:
         self.require_width(table.n_features, "X")
@@ -49,7 +59,9 @@ class Preprocessor:
                     f"X has the columns {names}, but feature_scale {self.divisor_names}"
                 )
         divisors = None if self.divisors is None else in_c_layout(self.divisors)
-        return table.rows(divisors, self.normalize)
+        means = None if self.means is None else in_c_layout(self.means)
+        missing = core.Missing.REFUSE if self.needs_means else self.missing
+        return table.rows(divisors, self.normalize, missing, means)
 
     def rows_to_fit(self, table: Table, pool: core.ThreadPool) -> core.Rows:
         rows = self.rows(table)

@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from functools import reduce
 from itertools import chain
 from typing import Any, TypeVar
 
 from .._runtime import core
+from .._tuning import LOADED_BYTES
 from .containers import read_table
 from .preprocessor import Preprocessor
 from .table import Matrix, Table
@@ -101,7 +103,7 @@ class Batches(Source):
                 raise ValueError(
                     f"the batch at row {n_rows} differs from the first in its features"
                 )
-            table.first_row = n_rows
+            table = replace(table, first_row=n_rows)
             n_rows += table.n_rows
             if self.n_rows is not None and n_rows > self.n_rows:
                 break
@@ -116,3 +118,10 @@ class Batches(Source):
         if n_rows == 0:
             raise ValueError("there are no rows to cluster")
         self.n_rows = n_rows
+
+
+def source_of(table: Table) -> Source:
+    if table.is_sliced and table.nbytes > LOADED_BYTES:
+        table.require_rows()
+        return Batches(table.blocks, table.n_rows)
+    return InMemory(table.copied(None) if table.is_sliced else table)

@@ -1,5 +1,6 @@
 """Rows of known shape and numeric type, still where the user keeps them."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._runtime import core
+from .._tuning import BLOCK_VALUES
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -22,17 +24,61 @@ class Table:
     labels: list[Any] | None = None  # of a frame's columns
     is_float32: bool = False
     first_row: int = 0  # the number that messages give row 0
+    is_vectors: bool = False  # the rows were the cells of one column
+    is_sliced: bool = False  # `data` is an array that stays on disk until it is sliced
 
     @property
     def names(self) -> list[str] | None:
         is_named = self.labels and all(isinstance(label, str) for label in self.labels)
         return self.labels if is_named else None
 
-    def rows(self, divisors: Floats | None = None, normalize: bool = False) -> core.Rows:
+    def rows(
+        self, divisors: Floats | None = None, normalize: bool = False,
+        missing: core.Missing = core.Missing.REFUSE, fill: Floats | None = None,
+    ) -> core.Rows:  # fmt: skip
+        data = (
+            np.concatenate([block.data for block in self.blocks()]) if self.is_sliced else self.data
+        )
         return core.Rows(
-            self.data, self.n_rows, self.n_features, self.weights, divisors, normalize,
-            self.first_row,
+            data, self.n_rows, self.n_features, self.weights, divisors, normalize, self.first_row,
+            missing, fill, self.names,
         )  # fmt: skip
+
+    def blocks(self) -> Iterator["Table"]:
+        """The table itself, unless it must be read a block at a time."""
+        if not self.is_sliced:
+            yield self
+            return
+        chunks = getattr(self.data, "chunks", None)  # a block of whole chunks unpacks each once
+        chunk = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
+        step = max(min(BLOCK_VALUES // self.n_features, self.n_rows // 2) // chunk, 1) * chunk
+        for start in range(0, max(self.n_rows, 1), step):
+            data = np.asarray(self.data[start : min(start + step, self.n_rows)])
+            weights = None if self.weights is None else self.weights[start : start + step]
+            yield Table(data, len(data), self.n_features, weights, None, self.is_float32, start)
+
+    @property
+    def nbytes(self) -> int:
+        arrays = self.data if isinstance(self.data, list | tuple) else [self.data]
+        return (
+            8 * self.n_rows * self.n_features
+            if self.is_sliced
+            else sum(array.nbytes for array in arrays)
+        )
+
+    def copied(self, spare: "Table | None") -> "Table":
+        """A table that the user's later changes do not reach. It may take over `spare`'s memory."""
+        data, room = self.data, spare and spare.data
+        if isinstance(data, list | tuple):
+            data = type(data)(map(np.array, data))
+        elif self.is_sliced:
+            data = np.concatenate([block.data for block in self.blocks()])
+        elif isinstance(room, np.ndarray) and (room.shape, room.dtype) == (data.shape, data.dtype):
+            room[...], data = data, room
+        else:
+            data = np.array(data)
+        weights = None if self.weights is None else self.weights.copy()
+        return Table(data, self.n_rows, self.n_features, weights)
 
     def require_names(self, names: list[str] | None) -> None:
         if names and self.names and self.names != names:

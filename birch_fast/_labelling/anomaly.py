@@ -48,6 +48,9 @@ class LowestScores(NamedTuple):
 
     @classmethod
     def among(cls, scores: Floats, weights: Floats, weight: float) -> "LowestScores":
+        scores, weights = (
+            (scores, weights) if weights.all() else (scores[weights > 0], weights[weights > 0])
+        )
         enough = int(min(weight / max(weights.min(initial=1), 1e-300) + 2, len(scores)))
         if enough < len(scores):
             chosen = np.argpartition(scores, enough)[:enough]

@@ -39,6 +39,20 @@ class Totals(NamedTuple):
         return CFArray(centers + steps, weights, sse)
 
 
+class NearestMembers(NamedTuple):
+    """For each cluster, its row that is nearest to its centre, or -1."""
+
+    n_rows: int
+    indices: Indices
+    squares: Floats
+
+    def joined(self, later: "NearestMembers") -> "NearestMembers":
+        indices = np.where(later.squares < self.squares, later.indices + self.n_rows, self.indices)
+        return NearestMembers(
+            self.n_rows + later.n_rows, indices, np.minimum(self.squares, later.squares)
+        )
+
+
 class OutlierRule(NamedTuple):
     """A row gets -1 if any of these says so."""
 
@@ -82,6 +96,17 @@ class Labeller(NamedTuple):
         options = self._options(rows, pool, True)
         sums, inertia = self.rule.scan(rows, pool, labels=own, detail=detail, **options)
         return Totals(len(rows), inertia, sums)
+
+    def nearest_members(self, rows: core.Rows, pool: core.ThreadPool) -> "NearestMembers":
+        labels, squares = np.empty(len(rows), np.intp), np.empty(len(rows))
+        self.rule.scan(
+            rows, pool, labels=labels, sq_distances=squares, **self._options(rows, pool, True)
+        )
+        least, indices = np.full(len(self.centers) + 1, np.inf), np.full(len(self.centers) + 1, -1)
+        np.fmin.at(least, labels, squares)  # outliers go to the spare last place
+        nearest = np.flatnonzero(squares == least[labels])[::-1]  # the first of equals is set last
+        indices[labels[nearest]] = nearest
+        return NearestMembers(len(rows), indices[:-1], least[:-1])
 
     def _options(self, rows: core.Rows, pool: core.ThreadPool, adds_up: bool) -> dict[str, Any]:
         options = {}

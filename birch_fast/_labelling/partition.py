@@ -57,10 +57,12 @@ class Partition:
         )  # fmt: skip
 
     def renumbered(self, ids: Indices) -> "Partition":
-        """Cluster c becomes `ids[c]`, which is a permutation."""
-        order = np.argsort(ids)
+        """Cluster c becomes `ids[c]`, which are distinct. An id between them gets no weight."""
+        order = np.zeros(ids.max(initial=-1) + 1, np.intp)
+        order[ids] = np.arange(len(ids))
+        in_use = np.isin(np.arange(len(order)), ids)
         return replace(
-            self, centers=self.centers[order], weights=self.weights[order], radii=self.radii[order],
-            rule=self.rule.renumbered(ids, len(ids)),
+            self, centers=self.centers[order], weights=self.weights[order] * in_use,
+            radii=self.radii[order] * in_use, rule=self.rule.renumbered(ids, len(order)),
             subcluster_labels=np.append(ids, -1)[self.subcluster_labels],
         )  # fmt: skip

@@ -3,18 +3,16 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from .._feature import CFArray
-from .._input import Floats, InMemory, Preprocessor, Source, Table
+from .._input import InMemory, Source, Table
 from .._parameters import TREE_PARAMETERS, Parameters
 from .._refinement import Scanner
-from .._runtime import core, phase, thread_pool
+from .._runtime import phase, thread_pool
 from .._tree import Summary
 from .._tree.budget import Budget, entry_budget
+from .._tree.moments import measure
 from .many_clusters import cluster_rows, suits_rows_first
 from .model import CUTS, Model
-from .phases import find_clusters
+from .phases import find_clusters, given_start
 from .unused_columns import narrowed, used_columns, widened
 
 
@@ -33,11 +31,14 @@ def _fit(source: Source, parameters: Parameters, will_label: bool, budget: Budge
     with thread_pool(parameters.n_jobs) as pool:
         header = source.header()
         for_tree = parameters.for_columns(header.labels)
+        if parameters.feature_scale == "standard" or parameters.missing == "mean":
+            moments = measure(source, parameters, pool)
         if parameters.feature_scale == "standard":
-            for_tree = replace(
-                for_tree, feature_scale=_deviations(source, parameters, pool).tolist()
-            )
+            for_tree = replace(for_tree, feature_scale=moments.deviations().tolist())
         summary, partition = Summary(header.n_features, for_tree, budget), None
+        if parameters.missing == "mean":
+            summary.use_means(moments.means(header.names))
+        start = given_start(parameters, summary.preprocessor)
         rows = source.resident(summary.preprocessor, pool)
         with phase(pool, parameters.progress, "building the tree", source.n_rows):
             if rows is not None and suits_rows_first(rows, parameters):
@@ -45,10 +46,10 @@ def _fit(source: Source, parameters: Parameters, will_label: bool, budget: Budge
             if partition is None:
                 summary = source.insert_into(summary, pool)
         if not len(summary):
-            raise ValueError("there are no rows to cluster, or every sample_weight is zero")
+            raise ValueError("there are no rows to cluster: each has a missing value, or no weight")
         summary.core.reabsorb_outliers()
         scanner = Scanner(source, summary.preprocessor, parameters, pool, will_label)
-        partition = find_clusters(summary.snapshot(), parameters, pool, scanner, found=partition)
+        partition = find_clusters(summary.snapshot(), parameters, pool, scanner, start, partition)
     return Model(summary, parameters, header.names, partition, scanner.labels)
 
 
@@ -74,24 +75,6 @@ def start_stream(table: Table, parameters: Parameters) -> Model:
     model = Model(
         Summary(table.n_features, parameters.for_columns(table.labels)), parameters, table.names
     )
+    given_start(parameters, model.summary.preprocessor)  # any error belongs to this call
     model.update(table, parameters)
     return model
-
-
-def _deviations(source: Source, parameters: Parameters, pool: core.ThreadPool) -> Floats:
-    """Each feature's standard deviation, or 1 where it is constant but for rounding."""
-    plain = Preprocessor.create(source.header().n_features, None, False, parameters.order)
-    with phase(pool, parameters.progress, "measuring the features", source.n_rows):
-        moments = source.fold(plain, _moments, _joined_moments, pool)
-    return np.where(moments.radii > 1e-15 * np.abs(moments.centers[:, 0]), moments.radii, 1.0)
-
-
-def _moments(rows: core.Rows, pool: core.ThreadPool) -> CFArray:
-    """A CF for each feature."""
-    weight, means, sse = rows.moments(pool)
-    return CFArray(means[:, None], np.full(len(means), weight), sse)
-
-
-def _joined_moments(first: CFArray, second: CFArray) -> CFArray:
-    features = np.arange(len(first.weights))
-    return first.followed_by(second).pooled(np.r_[features, features], len(features))

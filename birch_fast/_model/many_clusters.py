@@ -16,7 +16,7 @@ from .._runtime import core
 from .._tree import Summary
 
 # With any other of its parameters set, the tree is built row by row as those say.
-_INDIFFERENT = ("order", "normalize", "feature_scale", "n_jobs")
+_INDIFFERENT = ("order", "normalize", "feature_scale", "missing", "n_jobs")
 
 
 def suits_rows_first(rows: core.Rows | None, parameters: Parameters) -> bool:
@@ -27,6 +27,7 @@ def suits_rows_first(rows: core.Rows | None, parameters: Parameters) -> bool:
         and count >= tuning.MANY_CLUSTERS
         and len(rows) <= tuning.ROWS_PER_CLUSTER * count
         and parameters.is_k_means
+        and parameters.init is None
         and parameters.refine == "auto"
         and replace(parameters.for_tree(), **usual.as_dict(_INDIFFERENT)) == usual
     )

@@ -4,13 +4,15 @@ from dataclasses import replace
 from typing import Any
 
 from .._global import step_for
-from .._input import Indices, Table
+from .._input import Indices, Table, rows_of
 from .._labelling import Dendrogram, Mixture, Partition, Scorer
 from .._parameters import Parameters
 from .._runtime import core, phase, thread_pool
 from .._tree import Snapshot, Summary
 from .._tree.budget import automatic_budget
-from .phases import find_clusters, scorer_for
+from .._tuning import COPIED_BYTES, SMALL_BATCH
+from .phases import find_clusters, given_start, scorer_for
+from .stream import Drift, can_follow, centers_follow, follow, is_as_good, needs_global_step
 
 CUTS = ("max_diameter", "rms_diameter")
 
@@ -31,6 +33,11 @@ class Model:
         self.latest = partition  # while the global step is pending, it gives the ids to keep
         self._version = None if is_pending or partition is None else summary.core.version
         self._labels = labels
+        self._batch: Table | None = None  # a copy of the last one, to label when that is asked for
+        # Since the last global step. None once the clusters have missed some rows.
+        self.drift: Drift | None = None if self._version is None else Drift()
+        self.was_read = not is_pending  # since the last batch
+        self._seen_version = summary.core.version  # as the last update left the tree
         self._scorer: tuple[Snapshot, Scorer] | None = None
 
     @property
@@ -39,13 +46,36 @@ class Model:
         return self._version != self.summary.core.version
 
     def labels(self) -> Indices | None:
-        return None if self.is_pending else self._labels
+        """Of the rows that were fitted, or of the last batch."""
+        if self._seen_version != self.summary.core.version:  # rows went straight into the tree
+            return None
+        if self._labels is None and self._batch is not None:
+            self._labels = self._labels_of(self._batch, self.partition())
+        return self._labels
+
+    def known_labels(self) -> Indices | None:
+        """The same, if that takes no global step. Asking leaves no trace."""
+        if self.is_pending or self.latest is None:
+            return None
+        has_batch = self._labels is None and self._batch is not None
+        return (
+            self._labels_of(self._batch, self.latest) if has_batch and self._batch else self._labels
+        )
 
     def partition(self) -> Partition:
         """The clusters of the tree as it stands. This runs a pending global step."""
+        self.was_read = True
         if self.is_pending or self.latest is None:
             return self.run_global_step(self.parameters)
         return self.latest
+
+    def subcluster_labels(self, partition: Partition) -> Indices:
+        if len(partition.subcluster_labels):
+            return partition.subcluster_labels
+        with self.pool() as pool:  # the clusters have followed the rows, without the subclusters
+            return partition.labeller.label(
+                rows_of(self.summary.snapshot().subclusters.centers), pool
+            )
 
     def dendrogram(self) -> Dendrogram | None:
         partition = self.partition()
@@ -89,34 +119,86 @@ class Model:
                     f"{name}={cut} was set after the tree was built, so new rows could break it. "
                     "Fit again with it, or recluster with a number of clusters"
                 )
-        rows = self.rows(table)
-        with (
-            thread_pool(parameters.n_jobs) as pool,
-            phase(pool, parameters.progress, "building the tree", table.n_rows),
-        ):
-            self.summary.insert(rows, pool, in_stream=True)
-        if table.n_rows:  # else the present clusters, and their parameters, still stand
-            self.parameters = parameters
+        table.require_names(self.feature_names)
+        with thread_pool(parameters.n_jobs) as pool:
+            rows, is_followed = (
+                self.summary.rows_to_insert(table, pool),
+                self._follows(table, parameters),
+            )
+            if not table.n_rows:  # the present clusters, and their parameters, still stand
+                return
+            with phase(pool, parameters.progress, "building the tree", table.n_rows):
+                self.summary.insert(rows, pool, in_stream=True)
+            self.parameters, self._labels, self.was_read = parameters, None, False
+            drift, self.drift, spare, self._batch = self.drift, None, self._batch, None
+            self._seen_version = self.summary.core.version
+            if is_followed and self.latest is not None and drift is not None:
+                self._follow(self.latest, drift, rows, pool)
+        if parameters.compute_labels and table.nbytes <= COPIED_BYTES:
+            self._batch = table.copied(spare)
+        elif parameters.compute_labels and len(self.summary):
+            self._labels = self._labels_of(table, self.partition())
+
+    def _follows(self, table: Table, parameters: Parameters) -> bool:
+        """Scanning a batch pays only if the clusters are in use, or the batch is small."""
+        return (
+            self.latest is not None
+            and self._seen_version == self.summary.core.version
+            and can_follow(parameters)
+            and parameters.give_same_clusters(self.parameters)
+            and (self.was_read or table.n_rows <= SMALL_BATCH)
+        )
+
+    def _follow(
+        self, partition: Partition, drift: Drift, rows: core.Rows, pool: core.ThreadPool
+    ) -> None:
+        kept = 1.0
+        if self.summary.decay is not None:
+            rows, kept = self.summary.decay.as_of_the_last(rows)
+        self.latest, self.drift = follow(partition, drift, rows, kept, self.parameters, pool)
+        if not needs_global_step(self.latest, self.drift, self.parameters):
+            self._version = self.summary.core.version
+
+    def _labels_of(self, table: Table, partition: Partition) -> Indices:
+        with self.pool() as pool:
+            return partition.labeller.label(self.summary.preprocessor.rows(table), pool)
 
     def run_global_step(self, parameters: Parameters) -> Partition:
-        """The clusters keep their ids."""
+        """The clusters start from those so far, and keep their ids."""
         self._check_change(parameters)
-        return self._find_clusters(parameters, self.latest)
+        is_followed = self.drift is not None and self._seen_version == self.summary.core.version
+        may_stand = (
+            is_followed
+            and centers_follow(parameters)
+            and parameters.give_same_clusters(self.parameters)
+        )
+        previous = self.latest or given_start(parameters, self.summary.preprocessor)
+        return self._find_clusters(parameters, previous, may_stand)
 
     def recluster(self, given: dict[str, Any]) -> None:
-        parameters = Parameters.checked(**given)
+        parameters = Parameters.checked(**given | {"init": None})
         self.parameters.require_same_tree(parameters, but=CUTS)
         if (parameters.count or 0) > len(self.summary):
             raise ValueError(
                 f"n_clusters={parameters.count} is more than the {len(self.summary)} subclusters. "
                 "Fit again with that n_clusters, or with a larger max_subclusters"
             )
-        self._find_clusters(parameters, None)
+        self._find_clusters(parameters, None, False)
+        self._batch = None
 
-    def _find_clusters(self, parameters: Parameters, previous: Partition | None) -> Partition:
+    def _find_clusters(
+        self, parameters: Parameters, previous: Partition | None, may_stand: bool
+    ) -> Partition:
         tree = self.summary.snapshot()
+        if not len(tree.subclusters.weights):
+            raise ValueError("there are no rows to cluster: each has a missing value, or no weight")
         with thread_pool(parameters.n_jobs) as pool:
             partition = find_clusters(tree, parameters, pool, None, previous)
+            if may_stand and previous and is_as_good(previous, partition, tree.subclusters, pool):
+                partition = previous
+        if self._seen_version != tree.version:
+            self._batch = None
+        self.drift, self._seen_version = Drift(), tree.version
         self.parameters, self.latest, self._labels = parameters, partition, None
         self._version = tree.version
         return partition

@@ -12,8 +12,8 @@ from .._global import step_for
 from .._global.ids import keep_ids
 from .._global.leaves import condensed
 from .._global.sifting import radius_corrections
-from .._input import rows_of
-from .._labelling import LowestScores, OutlierRule, Partition, Scorer
+from .._input import Preprocessor, rows_of
+from .._labelling import LowestScores, NearestTarget, OutlierRule, Partition, Scorer
 from .._parameters import Parameters
 from .._refinement import Scanner, finish_centers
 from .._runtime import core, phase
@@ -32,23 +32,56 @@ def find_clusters(
     previous: Partition | None = None,
     found: Partition | None = None,
 ) -> Partition:
-    """Phase 4 runs if there are rows to scan. The clusters keep the ids of `previous`.
+    """Phase 4 runs if there are rows to scan. The clusters start from `previous`, and keep its ids.
 
     `found` are clusters from k-means on the rows themselves, which need only their labels.
     """
     _check_scale(tree.subclusters)
     step = step_for(parameters)
     with phase(pool, scanner is not None and parameters.progress, "global clustering", None):
-        partition = found or step.cluster(tree, pool)
+        start = previous if previous and len(previous.centers) == parameters.count else None
+        partition = found or step.cluster(tree, pool, start)
         partition = _with_outlier_rule(partition, tree, parameters, pool, scanner)
-    if scanner is not None and found is not None:
+    if previous is not None and (parameters.n_clusters is not None or parameters.diameter):
+        has_grown = start is not None and not start.weights.any() and partition.labels_by_centers
+        if not (
+            has_grown and parameters.is_k_means
+        ):  # else the ids are those of the user's centres
+            partition = _with_ids_of(previous, partition, tree, parameters, scanner is None, pool)
+    if scanner is not None and parameters.half_life is not None:  # a scan would not age the rows
+        if scanner.labels is not None:
+            scanner.scan(partition, core.Detail.TOTAL)
+    elif scanner is not None and found is not None:
         partition = finish_centers(partition, parameters.count or 0, scanner)
     elif scanner is not None:
         partition = step.refine(partition, tree, scanner)
-    if previous is not None and (parameters.n_clusters is not None or parameters.diameter):
-        partition = keep_ids(partition, tree.subclusters, previous, pool)
     _warn_if_too_few(partition, tree, parameters)
     return partition
+
+
+def given_start(parameters: Parameters, preprocessor: Preprocessor) -> Partition | None:
+    """The centres of `init`, as clusters without rows."""
+    if parameters.init is None:
+        return None
+    preprocessor.require_width(parameters.init.shape[1], "init")
+    ids = np.flatnonzero(~np.isnan(parameters.init[:, 0]))
+    centers, nothing = parameters.init[ids] / preprocessor.scale, np.zeros(len(ids))
+    return Partition.of(
+        CFArray(centers, nothing, nothing), NearestTarget(centers), ids[:0]
+    ).renumbered(ids)
+
+
+def _with_ids_of(
+    previous: Partition, partition: Partition, tree: Snapshot, parameters: Parameters,
+    is_stream: bool, pool: core.ThreadPool,
+) -> Partition:  # fmt: skip
+    points, labels = tree.subclusters, partition.subcluster_labels
+    if parameters.max_diameter is not None:  # its clusters are finer than the subclusters
+        points = CFArray(partition.centers, partition.weights, partition.radii)
+        labels = np.arange(len(partition.centers))
+    return keep_ids(
+        partition, points, labels, previous, is_stream and parameters.n_clusters == "auto", pool
+    )
 
 
 def scorer_for(tree: Snapshot, pool: core.ThreadPool) -> Scorer:
@@ -76,7 +109,7 @@ def _with_outlier_rule(
         radii = radii * radius_corrections(subclusters, partition.subcluster_labels, len(radii))
     if share := parameters.outlier_share:
         scorer = scorer_for(tree, pool)
-        if scanner is not None:
+        if scanner is not None and parameters.half_life is None:
             visit = partial(scorer.lowest_scores, share * tree.weight)
             lowest = scanner.fold(visit, LowestScores.joined)
         else:  # a subcluster's rows lie farther from the others than its centre does

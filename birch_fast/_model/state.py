@@ -12,6 +12,7 @@ from .._storage import ArrayReader, State
 from .._tree import Summary
 from .model import Model
 from .phases import distance_limits
+from .stream import Drift
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,8 @@ def state_of(model: Model) -> State:
     header.update(
         parameters=parameters, feature_names=model.feature_names, pending=model.is_pending
     )
-    optional: dict[str, Any] = {"labels": model.labels()}
+    optional: dict[str, Any] = {"labels": model.known_labels(), "init": parameters.pop("init")}
+    header["stream"] = {"drift": model.drift, "was_read": model.was_read}
     if model.latest is not None:
         header["rule"], more = _partition_arrays(model.latest, model)
         optional |= more
@@ -55,7 +57,7 @@ def _partition_arrays(partition: Partition, model: Model) -> tuple[str, dict[str
     names = "centers", "weights", "radii", "inertia"
     arrays = {f"cluster_{name}": getattr(partition, name) for name in names}
     if not model.is_pending:
-        arrays["cluster_subcluster_labels"] = partition.subcluster_labels
+        arrays["cluster_subcluster_labels"] = model.subcluster_labels(partition)
         if partition.dendrogram is not None:
             arrays["cluster_linkage"], arrays["cluster_linkage_leaves"] = partition.dendrogram
     if (scorer := partition.outliers.scorer) is not None:
@@ -78,6 +80,7 @@ def model_from_state(state: State, check: bool, foreign: object = None) -> Model
         raise ValueError("the tree is empty")
     if names is not None and [type(name) for name in names] != [str] * summary.n_features:
         raise ValueError("the feature names do not fit the tree")
+    given["init"] = state.arrays.get("init")
     parameters, reader = Parameters.checked(**given), ArrayReader(state.arrays, summary.n_features)
     if "previous_targets" in state.arrays:
         return Model(summary, parameters, names, _read_earlier_ids(reader), is_pending=True)
@@ -90,7 +93,11 @@ def model_from_state(state: State, check: bool, foreign: object = None) -> Model
         if "labels" in reader.arrays
         else None
     )
-    return Model(summary, parameters, names, partition, labels, is_pending)
+    model = Model(summary, parameters, names, partition, labels, is_pending)
+    if stream := state.header.get("stream"):
+        model.drift = stream["drift"] and Drift(*map(float, stream["drift"]))
+        model.was_read = bool(stream["was_read"])
+    return model
 
 
 def _read_partition(

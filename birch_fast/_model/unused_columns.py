@@ -13,6 +13,7 @@ from .state import model_from_state, state_of
 def used_columns(table: Table, parameters: Parameters) -> Indices | None:
     """None unless most columns are unused, and no parameter depends on the width."""
     depends = parameters.page_size or parameters.memory_limit or parameters.feature_scale
+    depends = depends or parameters.init is not None or parameters.missing == "mean"
     if not isinstance(table.data, tuple) or depends or parameters.form == "elliptical":
         return None
     is_used = np.zeros(table.n_features, bool)

@@ -52,6 +52,13 @@ class Parameters:
     )
     normalize: bool = _of_tree(False, flag, "scale each row to unit length")
     feature_scale: Any = _of_tree(None, checks.scale, "divisors for the columns, like 1,1000")
+    missing: str = _of_tree("error", one_of("error", "skip", "mean"), "error, skip or mean")
+    half_life: float | None = _of_tree(
+        None, _optional_length, "rows after which a row's weight has halved"
+    )
+    init: Any = _parameter(
+        None, checks.centers, "a saved model or a .npy file of centres to start from"
+    )
     shape: str = _parameter(
         "auto", one_of("auto", "round", "elliptical", "any"), "round, elliptical or any"
     )
@@ -132,6 +139,11 @@ class Parameters:
                     "value. Set it back, or start again with fit"
                 )
 
+    def give_same_clusters(self, other: "Parameters") -> bool:
+        return other is self or all(
+            getattr(self, name) == getattr(other, name) for name in _DECISIVE
+        )
+
     @property
     def count(self) -> int | None:
         """The number of clusters, where it is given."""
@@ -194,6 +206,7 @@ _TABLE = {each.name: each.metadata for each in fields(Parameters)}
 _CHECKS = {name: row["check"] for name, row in _TABLE.items()}
 NAMES = tuple(_TABLE)
 TREE_PARAMETERS = tuple(name for name, row in _TABLE.items() if row["tree"])
+_DECISIVE = [name for name in NAMES if name not in ("init", "compute_labels", "n_jobs", "progress")]
 FLAG_HELP = {name: row["help"] for name, row in _TABLE.items() if row["help"]}
 
 

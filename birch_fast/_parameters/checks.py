@@ -100,6 +100,18 @@ def scale(name: str, value: Any) -> Any:
     return divisors.astype(np.float64).tolist()
 
 
+def centers(name: str, value: Any) -> Any:
+    if value is None:
+        return None
+    array = np.asarray(value)
+    if array.dtype.kind not in "fiu" or array.ndim != 2 or not array.size:
+        raise ValueError(f"{name} must be a matrix of numbers, with a row for each centre")
+    is_retired = np.isnan(array).all(axis=1)  # as `cluster_centers_` shows an unused id
+    if is_retired.all() or not np.all(np.abs(array[~is_retired]) <= core.VALUE_LIMIT):
+        raise ValueError(f"{name} must hold finite numbers")
+    return array.astype(np.float64)
+
+
 def clusters(name: str, value: Any) -> Any:
     if hasattr(value, "fit_predict") and not isinstance(value, type):
         return value

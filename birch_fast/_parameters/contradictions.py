@@ -43,6 +43,17 @@ def refuse_contradictions(given: Any) -> None:
         refuse("shape", "refine", "scans that move centres make clusters round")
     if given.min_cluster_size is not None and given.n_clusters != "auto" and given.shape != "any":
         refuse("min_cluster_size", "n_clusters", 'it needs n_clusters="auto" or shape="any"')
+    if given.half_life is not None:
+        reason = "a diameter counts rows, which cannot fade"
+        refuse_any("half_life", ["max_diameter", "rms_diameter"], reason)
+        if given.diameter_option:
+            refuse("half_life", given.diameter_option.partition("=")[0], reason)
+        if given.order in ("canonical", "representative"):
+            refuse("half_life", "order", "rows age in the order given")
+    if given.init is not None and given.n_clusters not in ("auto", len(given.init)):
+        raise ValueError(
+            f"init, with {len(given.init)} centres, contradicts n_clusters={given.n_clusters!r}"
+        )
     if given.has_foreign_clusterer:
         refuse_any("n_clusters", ["linkage"], "a clusterer takes the place of the global step")
     if given.threshold == "auto" and given.max_subclusters is None and not given.memory_limit:

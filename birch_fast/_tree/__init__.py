@@ -61,6 +61,8 @@ class CFTree:
         order: str = "auto",
         normalize: bool = False,
         feature_scale: ArrayLike | None = None,
+        missing: str = "error",
+        half_life: float | None = None,
         outliers: bool | float = False,
         max_diameter: float | None = None,
         rms_diameter: float | None = None,
@@ -90,7 +92,7 @@ class CFTree:
             return self
         table = read_table(X, sample_weight, one_row=True)
         with self._pool() as pool:
-            summary.insert(summary.preprocessor.rows_to_fit(table, pool), pool, in_stream=False)
+            summary.insert(summary.rows_to_insert(table, pool), pool, in_stream=False)
         return self
 
     def insert_features(self, centers: Matrix, weights: ArrayLike, sse: ArrayLike) -> "CFTree":
@@ -271,7 +273,7 @@ class CFTree:
     @property
     def outlier_weight(self) -> float:
         """float : The weight set aside. With `weights`, it adds up to all that was inserted."""
-        return self._summary.core.facts()["outlier_weight"]
+        return self._summary.core.facts()["outlier_weight"] / self._summary.growth
 
     @property
     def root(self) -> Node:

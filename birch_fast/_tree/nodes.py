@@ -12,9 +12,13 @@ from .._input import Floats, Preprocessor, read_only
 class NodeTable:
     """A tree's nodes, numbered level by level from the root."""
 
-    def __init__(self, state: dict[str, NDArray[Any]], preprocessor: Preprocessor) -> None:
+    def __init__(
+        self, state: dict[str, NDArray[Any]], preprocessor: Preprocessor, growth: float
+    ) -> None:
         centers = preprocessor.unscaled(state["centers"])
-        self.entries = CFArray(*map(read_only, (centers, state["weights"], state["sse"])))
+        self.entries = CFArray(
+            *map(read_only, (centers, state["weights"] / growth, state["sse"] / growth))
+        )
         self.starts = np.concatenate([[0], np.cumsum(state["counts"])]).tolist()
         self.nodes = [Node(self, index) for index in range(len(state["counts"]))]
         self.leaves = [self.nodes[index] for index in state["chain"]]

@@ -18,10 +18,11 @@ class Snapshot:
     cover: Cover | None
     version: int
 
-    @property
+    @cached_property
     def rows_per_weight(self) -> float:
         """Weights of 1 or more are counts; smaller ones only say how the rows compare."""
-        return max(self.n_rows / self.weight, 1.0)
+        are_counts = self.subclusters.weights.min() >= 1
+        return 1.0 if are_counts else max(self.n_rows / self.weight, 1.0)
 
     @cached_property
     def index(self) -> core.Centers:

@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 
 from .._feature import CFArray
-from .._input import Floats, Preprocessor, in_c_layout, read_only
+from .._input import Floats, InMemory, Preprocessor, Table, in_c_layout, read_only
 from .._parameters import TREE_PARAMETERS, Parameters, migrated, whole_number
 from .._runtime import core
-from .._storage import State
+from .._storage import ArrayReader, State
 from .budget import Budget, entry_budget, new_core_tree
 from .cover import Cover
+from .decay import Decay
+from .moments import measure
 from .nodes import NodeTable
 from .snapshot import Snapshot
 
@@ -28,7 +30,11 @@ class Summary:
     ) -> None:
         self.n_features: int = whole_number("n_features", n_features, 1, int(core.MAX_FEATURES))
         self.preprocessor = Preprocessor.create(
-            n_features, parameters.feature_scale, parameters.normalize, parameters.order
+            n_features,
+            parameters.feature_scale,
+            parameters.normalize,
+            parameters.order,
+            parameters.missing,
         )
         self.budget = entry_budget(parameters, n_features) if budget is None else budget
         self.core = new_core_tree(parameters, n_features, self.budget)
@@ -36,7 +42,12 @@ class Summary:
         self.cover: Cover | None = None
         if parameters.max_diameter is not None:
             self.cover = Cover.empty(parameters.max_diameter, n_features)
-        self.takes_plain_rows = not (parameters.diameter or self.preprocessor.changes_rows)
+        self.decay: Decay | None = None
+        if parameters.half_life is not None:
+            self.decay = Decay(parameters.half_life, self.core.facts()["threshold"])
+        self.takes_plain_rows = not (
+            parameters.diameter or self.decay or self.preprocessor.changes_rows
+        )
         self._is_capped = bool(parameters.rms_diameter or self.budget.yields)
         # Where an explicit budget meets a diameter, an insertion can fail halfway.
         self._may_refuse = self._is_capped and (
@@ -49,6 +60,21 @@ class Summary:
     def __len__(self) -> int:
         return self.core.facts()["n_entries"]
 
+    @property
+    def growth(self) -> float:
+        """The compiled tree's weights are this many times the true ones."""
+        return 1.0 if self.decay is None else self.decay.growth
+
+    def use_means(self, means: Floats) -> None:
+        self.preprocessor = replace(self.preprocessor, means=means)
+
+    def rows_to_insert(self, table: Table, pool: core.ThreadPool) -> core.Rows:
+        """For missing="mean", a tree that has no means yet takes those of this first batch."""
+        if self.preprocessor.needs_means and table.n_rows:
+            self.preprocessor.require_width(table.n_features, "X")
+            self.use_means(measure(InMemory(table), self.parameters, pool).means(table.names))
+        return self.preprocessor.rows_to_fit(table, pool)
+
     def use_threads(self, n_jobs: int | None) -> None:
         self.parameters = replace(self.parameters, n_jobs=n_jobs)
 
@@ -57,23 +83,33 @@ class Summary:
         if snapshot is None or snapshot.version != self.core.version:
             with self._lock:
                 version = self.core.version  # read first, so that a change meanwhile makes it stale
-                subclusters, facts = (
-                    CFArray(*map(read_only, self.core.leaves()[0])),
+                scaled, facts = (
+                    CFArray(*self.core.leaves()[0]).scaled(1 / self.growth),
                     self.core.facts(),
                 )
-                weight = facts["weight"] + facts["outlier_weight"]
+                subclusters = CFArray(*map(read_only, scaled))
+                weight = (facts["weight"] + facts["outlier_weight"]) / self.growth
                 snapshot = Snapshot(subclusters, facts["n_rows"], weight, self.cover, version)
             self._snapshot = snapshot
         return snapshot
 
     def nodes(self) -> NodeTable:
         if self._nodes is None or self._nodes[0] != self.core.version:
-            self._nodes = self.core.version, NodeTable(self.core.state(), self.preprocessor)
+            self._nodes = (
+                self.core.version,
+                NodeTable(self.core.state(), self.preprocessor, self.growth),
+            )
         return self._nodes[1]
 
     def insert(self, rows: core.Rows, pool: core.ThreadPool, in_stream: bool) -> None:
         if self.parameters.diameter_option:
             self._require_counts(rows.given_weights)
+        if self.decay is not None:
+            rows.require_good(pool)  # a refused batch must not age the tree
+            with self._lock:
+                for piece in self.decay.pieces(rows, self.core):
+                    self.core.insert(piece, False, pool)
+            return
         order = self.parameters.order
         scattered = order == "representative" or (
             order == "auto" and self.parameters.threshold == "auto" and not in_stream
@@ -92,7 +128,7 @@ class Summary:
         if self.parameters.rms_diameter is not None:
             cfs.require_diameter(self.parameters.rms_diameter)
         self._change(
-            lambda tree: tree.insert_cfs(*cfs, n_rows, pool),
+            lambda tree: tree.insert_cfs(*cfs.scaled(self.growth), n_rows, pool),
             self._may_refuse,
             lambda cover: cover.with_summary(cfs, their_cover, pool),
         )
@@ -128,18 +164,21 @@ class Summary:
         own.require_width(other.n_features, "the other tree")
         if own.normalize != theirs.normalize or not np.array_equal(own.scale, theirs.scale):
             raise ValueError("the trees differ in feature_scale or normalize")
-        subclusters, outliers, dropped_weight = other.core.leaves()
-        cfs, keeps_outliers = CFArray(*subclusters), self.parameters.outliers
+        subclusters, aside, dropped_weight = other.core.leaves()
+        cfs, outliers = (CFArray(*each).scaled(1 / other.growth) for each in (subclusters, aside))
+        keeps_outliers = self.parameters.outliers
         if not keeps_outliers:
             if dropped_weight > 0:
                 raise ValueError(
                     "the other tree has dropped outliers, whose weight only a tree with "
                     "outliers=True can account for"
                 )
-            cfs = cfs.followed_by(CFArray(*outliers))
+            cfs = cfs.followed_by(outliers)
         self.insert_cfs(cfs, other.core.facts()["n_rows"], pool, other.cover)
         if keeps_outliers:
-            self.core.take_outliers(*outliers, dropped_weight)
+            self.core.take_outliers(
+                *outliers.scaled(self.growth), dropped_weight * self.growth / other.growth
+            )
 
     def condense(self, most: int, pool: core.ThreadPool) -> None:
         def shrink(tree: core.CoreTree) -> None:
@@ -163,13 +202,17 @@ class Summary:
         return Summary.from_state, (self.state(),)
 
     def state(self) -> State:
-        header = {
+        header: dict[str, Any] = {
             "n_features": self.n_features,
             "budget": list(self.budget),
             "parameters": self.parameters.as_dict((*TREE_PARAMETERS, "n_jobs")),
         }
         with self._lock:
             arrays = {f"tree_{name}": array for name, array in self.core.state().items()}
+            if self.decay is not None:
+                header["age"] = self.decay.age
+            if self.preprocessor.means is not None:
+                arrays["means"] = self.preprocessor.means[None]
             if self.cover is not None:
                 arrays |= dict(zip(COVER_ARRAYS, self.cover.arrays, strict=True))
         return State({"tree": header}, arrays)
@@ -189,6 +232,10 @@ class Summary:
         summary.core.restore({name.removeprefix("tree_"): arrays[name] for name in arrays})
         if summary.cover is not None:
             summary.cover = summary.cover.restored([arrays[name] for name in COVER_ARRAYS])
+        if summary.decay is not None:
+            summary.decay.age = whole_number("age", header["age"], 0, summary.decay.epoch)
+        if "means" in arrays:
+            summary.use_means(ArrayReader(arrays, summary.n_features).centers("means")[0])
         if check:
             summary.check()
         return summary

@@ -70,7 +70,7 @@ def run_info(arguments: Namespace) -> None:
         "parameters": {
             name: getattr(value, "name", value)
             for name, value in model_of(model).parameters.as_dict().items()
-            if value != defaults[name]
+            if name != "init" and value != defaults[name]
         },
     }
     print_report(report | describe_model(model), arguments.json)

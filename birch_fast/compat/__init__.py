@@ -75,7 +75,8 @@ class Birch(BirchBase):
         self
         """
         parameters = self._parameters()
-        table, features = read_table(X), self._features_of(X)
+        table = read_table(X)
+        features = self._features_of(X, table)
         table.require_rows()
         tree = tree_over(Summary(table.n_features, parameters))
         self._finish(tree, self._insert(tree, table), self._cluster(tree, parameters.n_clusters))

@@ -223,6 +223,17 @@ cdef class CoreTree:
         finally:
             unlock_tree(&self.locked)
 
+    def fade(self, double factor, double least_threshold, int64_t most_rows):
+        """Scale every weight. The rows so far then count as `most_rows` at most."""
+        self.lock()
+        try:
+            with nogil:
+                self.tree.version += 1
+                self.tree.n_rows = min(self.tree.n_rows, most_rows)
+                fade(self.tree, factor, least_threshold)
+        finally:
+            unlock_tree(&self.locked)
+
     def reabsorb_outliers(self):
         self.lock()
         try:

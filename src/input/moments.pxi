@@ -6,6 +6,7 @@ cdef struct Moments:
     double* weights   # for each feature, of the rows that store a value for it
     double* means
     double* sse
+    double* absent    # for each feature, the weight of the rows where it is NaN
 
 cdef struct MomentScan:
     const Source* source
@@ -25,24 +26,73 @@ cdef inline void add_values(
         )
 
 
+cdef void measure_sparse(Moments own, const Row* rows, intp n) noexcept nogil:
+    cdef intp i, j
+    for i in range(n):
+        for j in range(rows[i].n_values):
+            if isnan(rows[i].values[j]):
+                own.absent[rows[i].indices[j]] += rows[i].weight
+            else:
+                add_values(own, rows[i].indices[j], rows[i].values[j], rows[i].weight, 0)
+
+
+cdef inline void measure_columns(
+    Moments own, const Row* rows, intp n, intp first, intp width
+) noexcept nogil:
+    """A few features of dense rows: their means, and then the deviations from those."""
+    cdef double sums[4][8]  # anchors, weights, offsets and squares
+    cdef double offset
+    cdef intp i, j, heaviest = 0
+    for i in range(n):
+        heaviest = i if rows[i].weight > rows[heaviest].weight else heaviest
+    for j in range(width):  # offsets from a member keep their digits far from the origin
+        sums[0][j], i = rows[heaviest].values[first + j], 0
+        while isnan(sums[0][j]) and i < n:
+            sums[0][j], i = rows[i].values[first + j] if rows[i].weight else NAN, i + 1
+        sums[1][j] = sums[2][j] = sums[3][j] = 0
+    for i in range(n):
+        for j in range(width):
+            offset = rows[i].values[first + j] - sums[0][j]
+            sums[1][j] += rows[i].weight if offset == offset else 0
+            sums[2][j] += rows[i].weight * (offset if offset == offset else 0)
+    for j in range(width):
+        sums[0][j] += sums[2][j] / max(sums[1][j], DBL_MIN)
+    for i in range(n):
+        for j in range(width):
+            offset = rows[i].values[first + j] - sums[0][j]
+            sums[3][j] += rows[i].weight * (offset * offset if offset == offset else 0)
+    for j in range(width):
+        add_values(own, first + j, sums[0][j], sums[1][j], sums[3][j])
+
+
+cdef void measure_dense(Moments own, const Row* rows, intp n) noexcept nogil:
+    cdef intp first = 0, d = rows.n_values
+    while first + 8 <= d:  # a constant width vectorises
+        measure_columns(own, rows, n, first, 8)
+        first += 8
+    while first + 2 <= d:
+        measure_columns(own, rows, n, first, 2)
+        first += 2
+    if first < d:
+        measure_columns(own, rows, n, first, 1)
+
+
 cdef void measure_part(void* job, intp part, intp worker) noexcept nogil:
     cdef MomentScan* scan = <MomentScan*>job
     cdef Moments own = scan.parts[part]
     cdef Row rows[CHUNK_ROWS]
-    cdef Row row
-    cdef intp i, j, n, position = scan.round_start + part * scan.part_rows
+    cdef intp i, n, position = scan.round_start + part * scan.part_rows
     cdef intp end = min(position + scan.part_rows, scan.source.n_rows)
     while position < end:
         n = min(chunk_rows(scan.source), end - position)
         if not read_rows(scan.source, position, n, rows, &scan.buffers[worker]):
             return
         for i in range(n):
-            row = rows[i]
-            own.total += row.weight
-            for j in range(row.n_values):
-                add_values(
-                    own, j if row.indices == NULL else row.indices[j], row.values[j], row.weight, 0
-                )
+            own.total += rows[i].weight
+        if scan.source.sparse:
+            measure_sparse(own, rows, n)
+        else:
+            measure_dense(own, rows, n)
         position += n
     scan.parts[part].total = own.total
 
@@ -60,8 +110,8 @@ cdef int measure_features(const Source* source, Moments* result, Threads* thread
     scan.part_rows = min(ceil_div(source.n_rows, n_parts), max(2 ** 21 // d, CHUNK_ROWS))
     try:
         for part in range(n_parts):
-            sums = <double*>allocate_zeroed(&arena, 3 * d, sizeof(double))
-            scan.parts[part] = Moments(0, sums, sums + d, sums + 2 * d)
+            sums = <double*>allocate_zeroed(&arena, 4 * d, sizeof(double))
+            scan.parts[part] = Moments(0, sums, sums + d, sums + 2 * d, sums + 3 * d)
         while scan.round_start < source.n_rows:
             n = min(n_parts * scan.part_rows, source.n_rows - scan.round_start)
             run_tasks(threads, measure_part, &scan, n_parts, 16.0 * n * d)
@@ -73,8 +123,13 @@ cdef int measure_features(const Source* source, Moments* result, Threads* thread
             own = scan.parts[part]
             result.total += own.total
             for feature in range(d):
-                add_values(own, feature, 0, own.total - own.weights[feature], 0)  # sparse zeros
-                add_values(result[0], feature, own.means[feature], own.total, own.sse[feature])
+                if source.sparse:  # the zeros that are not stored
+                    add_values(
+                        own, feature, 0, own.total - own.weights[feature] - own.absent[feature], 0
+                    )
+                add_values(
+                    result[0], feature, own.means[feature], own.weights[feature], own.sse[feature]
+                )
     finally:
         free_buffers(scan.buffers, n_parts)
         free_arena(&arena)

@@ -11,6 +11,12 @@ cdef enum Layout:
     BY_COLUMN  # one array for each feature: Fortran order, data frames
     CSR
 
+cpdef enum Missing:
+    REFUSE  # unless the row has no weight
+    SKIP    # the row
+    FILL    # the value in
+    KEEP    # the NaN, for measuring the features
+
 cdef struct Row:
     const double* values
     const int32_t* indices  # the feature of each value; NULL in a dense row
@@ -35,6 +41,11 @@ cdef struct Source:
     intp run_length         # nonzero for the representative order
     intp run_step
     intp sample_step        # nonzero for a sample: one run is read from each such stretch
+    intp start              # of a window: the row at position 0
+    Missing missing
+    const double* fill      # for each feature, before the divisors
+    bint has_gaps           # some bad values may have to be mended, on every read
+    void* names             # a list of the columns' names, or NULL
     bint checked            # the values are known to be good
     int64_t first_row       # the number that messages give row 0
 
@@ -90,7 +101,7 @@ cdef inline intp locate(const Source* source, intp position, intp* length) noexc
         length[0] = 1
         return source.order[position]
     if source.run_length == 0:
-        return position
+        return source.start + position
     n_runs = source.n_rows // source.run_length
     if position >= n_runs * source.run_length:
         return position
@@ -109,7 +120,7 @@ cdef inline bint is_skipped(const Row* row) noexcept nogil:
 
 
 cdef inline bint has_weights(const Source* source) noexcept nogil:
-    return source.weights != NULL
+    return source.weights != NULL or source.has_gaps
 
 
 cdef inline bint is_packed(const Source* source) noexcept nogil:
@@ -206,11 +217,31 @@ cdef inline void normalize_row(double* values, intp n) noexcept nogil:
         multiply(values, 1 / length, n)
 
 
+cdef bint mend_row(const Source* source, Row* row) noexcept nogil:
+    """Deal with a row's missing values, in a buffer. False if it must be refused."""
+    cdef double* values = <double*>row.values
+    cdef intp i, feature
+    if all_good(values, row.n_values):
+        return True
+    for i in range(row.n_values if row.weight else 0):
+        if is_good(values[i]):
+            continue
+        if not isnan(values[i]) or source.missing == REFUSE:
+            return False
+        if source.missing == FILL:
+            feature = i if row.indices == NULL else row.indices[i]
+            values[i] = source.fill[feature] / (source.divisors[feature] if source.divisors else 1)
+    if row.weight == 0 or source.missing == SKIP:
+        memset(values, 0, row.n_values * sizeof(double))
+        row.weight = -0.0
+    return True
+
+
 cdef void read_dense(
     const Source* source, intp position, intp n, Row* rows, ReadBuffer* buffer
 ) noexcept nogil:
     cdef intp i, first, length, done = 0, d = source.n_features
-    cdef bint buffered = not is_read_in_place(source)
+    cdef bint is_mended, buffered = not is_read_in_place(source)
     cdef double* values
     if buffered and not make_room(buffer, source, n * d):
         return
@@ -226,17 +257,22 @@ cdef void read_dense(
         if source.divisors != NULL:
             for i in range(length):
                 divide_each(values + i * d, source.divisors, d)
-        if not source.checked and not all_good(values, length * d):
-            buffer.outcome = BAD_VALUE
-            return
+        is_mended = (source.has_gaps or not source.checked) and not all_good(values, length * d)
+        if is_mended and not buffered:  # the user's own array is never written to
+            if not make_room(buffer, source, n * d):
+                return
+            copy_values(<double*>next_cache_line(buffer.room) + done * d, values, length * d)
+            values = <double*>next_cache_line(buffer.room) + done * d
         for i in range(length):
             rows[done + i] = Row(values + i * d, NULL, 1, d, 0)
-        if source.normalize:
-            for i in range(length):
-                normalize_row(values + i * d, d)
-        if source.weights != NULL:
-            for i in range(length):
-                rows[done + i].weight = source.weights[first + i]
+        for i in range(length if source.weights != NULL else 0):
+            rows[done + i].weight = fabs(source.weights[first - source.start + i])
+        for i in range(length if is_mended else 0):
+            if not mend_row(source, &rows[done + i]):
+                buffer.outcome = BAD_VALUE
+                return
+        for i in range(length if source.normalize else 0):
+            normalize_row(values + i * d, d)
         done += length
 
 
@@ -269,14 +305,14 @@ cdef void read_sparse(
         if source.divisors != NULL:
             for j in range(n_kept):
                 values[j] /= source.divisors[indices[j]]
-        if not source.checked and not all_good(values, n_kept):
+        rows[i] = Row(values, indices, 1, n_kept, 0)
+        if source.weights != NULL:
+            rows[i].weight = fabs(source.weights[row - source.start])
+        if (source.has_gaps or not source.checked) and not mend_row(source, &rows[i]):
             buffer.outcome = BAD_VALUE
             return
         if source.normalize:
             normalize_row(values, n_kept)
-        rows[i] = Row(
-            values, indices, 1 if source.weights == NULL else source.weights[row], n_kept, 0
-        )
         values += n_kept
         indices += n_kept
 

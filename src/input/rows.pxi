@@ -13,6 +13,9 @@ cdef Source packed_source(const double* values, intp n_rows, intp n_features) no
     return source
 
 
+cdef object NO_ROWS = np.empty((0, 1))
+
+
 @cython.final
 cdef class Rows:
     """Input of known shape and numeric type, read in place.
@@ -22,13 +25,14 @@ cdef class Rows:
 
     cdef Source source
     cdef Arena arena
-    cdef object data
-    cdef const double[::1] weights, divisors
+    cdef object data, names
+    cdef const double[::1] weights, divisors, fill
     cdef const intp[::1] order
 
     def __cinit__(
         self, data, intp n_rows, intp n_features, const double[::1] weights=None,
         const double[::1] divisors=None, bint normalize=False, int64_t first_row=0,
+        Missing missing=REFUSE, const double[::1] fill=None, list names=None,
     ):
         cdef Source* source = &self.source
         cdef intp feature
@@ -37,6 +41,11 @@ cdef class Rows:
         source.normalize, source.first_row = normalize, first_row
         source.weights = &weights[0] if weights is not None and n_rows else NULL
         source.divisors = &divisors[0] if divisors is not None else NULL
+        self.fill, self.names = fill, names
+        source.fill = &fill[0] if fill is not None else NULL
+        source.names = <void*>names if names is not None else NULL
+        source.missing = missing
+        source.has_gaps = missing != REFUSE or (source.weights != NULL and not weights.base.all())
         if isinstance(data, tuple):
             source.layout, source.values = CSR, strided_array_of(data[0])
             source.indices, source.starts = strided_array_of(data[1]), strided_array_of(data[2])
@@ -78,24 +87,49 @@ cdef class Rows:
     def sparse(self):
         return self.source.sparse
 
+    @property
+    def may_skip(self):
+        return self.source.missing == SKIP
+
+    def require_good(self, ThreadPool pool not None):
+        """Raise if a value would be refused. If none is, they are not checked again."""
+        with nogil:
+            check_values(&self.source, &pool.threads)
+
     def are_good(self):
-        """Whether no value would be refused. If so, they are not checked again."""
-        cdef Threads threads
-        init_single_thread(&threads)
         try:
-            with nogil:
-                check_values(&self.source, &threads)
+            self.require_good(ThreadPool(1))
         except ValueError:
             return False
         return True
 
+    cdef Rows view(self):
+        cdef Rows view = Rows.__new__(Rows, NO_ROWS, 0, 1)
+        view.data, view.source = self, self.source
+        return view
+
+    def aged(self, intp start, intp n_rows, double first, double step):
+        """Some of these rows, whose weights are multiplied by 2 ** (first + i * step)."""
+        cdef Rows window = self.view()
+        cdef double[::1] weights = np.empty(n_rows + 1)
+        cdef double factor = 0, ratio = exp2(step)
+        cdef intp i
+        if not 0 <= start <= start + n_rows <= self.source.n_rows or self.source.order != NULL:
+            raise ValueError("these rows have no such window")
+        for i in range(n_rows):
+            factor = factor * ratio if i % 64 and step < 1 else exp2(first + i * step)
+            weights[i] = factor * (self.source.weights[start + i] if self.source.weights else 1)
+        window.weights, window.source.weights = weights.base[:n_rows], &weights[0]
+        window.source.start, window.source.n_rows = self.source.start + start, n_rows
+        window.source.first_row += start
+        return window
+
     def sampled(self, intp n_rows):
         """About n_rows of these rows, spread evenly."""
-        cdef Rows sample = Rows.__new__(Rows, np.empty((0, 1)), 0, 1)
+        cdef Rows sample = self.view()
         cdef intp n_runs = clamp(n_rows, 0, self.source.n_rows) // SAMPLE_RUN
         if n_runs == 0:
             raise ValueError("these rows cannot be sampled")
-        sample.data, sample.source = self, self.source
         sample.source.n_rows = n_runs * SAMPLE_RUN
         sample.source.sample_step = self.source.n_rows // n_runs
         return sample
@@ -127,15 +161,23 @@ cdef class Rows:
     def row_weights(self, intp start, intp n_rows):
         """The weights of the rows that `to_array` gives."""
         cdef double[::1] weights = np.ones(n_rows)
+        cdef ReadBuffer buffer = ReadBuffer(NULL, NULL, 0, NULL, READ)
+        cdef Row row
         cdef intp i, one = 1
-        for i in range(n_rows if self.source.weights != NULL else 0):
-            weights[i] = self.source.weights[locate(&self.source, start + i, &one)]
+        for i in range(n_rows if has_weights(&self.source) else 0):
+            if self.source.missing == SKIP:
+                weights[i] = row.weight if read_rows(
+                    &self.source, start + i, 1, &row, &buffer
+                ) else 0
+            elif self.source.weights != NULL:
+                weights[i] = self.source.weights[locate(&self.source, start + i, &one) - self.source.start]
+        free_buffer(&buffer)
         return weights.base
 
     def moments(self, ThreadPool pool not None):
-        """The total weight, and each feature's mean and sum of squared deviations."""
-        cdef double[:, ::1] sums = np.zeros((3, self.source.n_features))
-        cdef Moments moments = Moments(0, &sums[0, 0], &sums[1, 0], &sums[2, 0])
+        """The total weight; each feature's weight without NaNs, mean and sum of squared deviations."""
+        cdef double[:, ::1] sums = np.zeros((4, self.source.n_features))
+        cdef Moments moments = Moments(0, &sums[0, 0], &sums[1, 0], &sums[2, 0], &sums[3, 0])
         with nogil:
             measure_features(&self.source, &moments, &pool.threads)
-        return moments.total, sums.base[1], sums.base[2]
+        return moments.total, sums.base[0], sums.base[1], sums.base[2]

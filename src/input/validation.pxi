@@ -20,7 +20,7 @@ cdef inline intp chunk_rows(const Source* source) noexcept nogil:
 
 
 cdef inline bint check_can_wait(const Source* source) noexcept nogil:
-    return not (source.checked or source.sparse or source.normalize)
+    return not (source.checked or source.sparse or source.normalize or source.has_gaps)
 
 
 cdef bint read_unchecked(
@@ -52,17 +52,21 @@ cdef int raise_failure(const Source* source, Outcome outcome) except -1 with gil
     cdef Row row
     cdef intp at, column, i = 0
     plain.order, plain.run_length, plain.normalize, plain.checked = NULL, 0, False, True
+    plain.has_gaps, plain.sample_step = False, 0
     try:
-        for at in range(source.n_rows if outcome == BAD_VALUE else 0):
+        for at in range(
+            source.n_rows * max(source.sample_step // SAMPLE_RUN, 1) if outcome == BAD_VALUE else 0
+        ):
             if not read_rows(&plain, at, 1, &row, &buffer):
                 break
-            if all_good(row.values, row.n_values):
+            if row.weight == 0 or all_good(row.values, row.n_values):
                 continue
             for i in range(row.n_values):
-                if not is_good(row.values[i]):
-                    break
-            column = i if row.indices == NULL else row.indices[i]
-            raise ValueError(describe_bad_value(row.values[i], source.first_row + at, column))
+                if is_good(row.values[i]) or (isnan(row.values[i]) and source.missing != REFUSE):
+                    continue
+                column = i if row.indices == NULL else row.indices[i]
+                name = column if source.names == NULL else (<list>source.names)[column]
+                raise ValueError(describe_bad_value(row.values[i], source.first_row + at, name))
     finally:
         free_buffer(&buffer)
     if outcome == BAD_VALUE and buffer.outcome == READ:
@@ -71,9 +75,11 @@ cdef int raise_failure(const Source* source, Outcome outcome) except -1 with gil
 
 
 cdef str describe_bad_value(double value, row, column):
-    where = f"at row {row}, column {column}"
-    if isnan(value) or isinf(value):
-        return f"X contains {'NaN' if isnan(value) else 'infinity'} {where}"
+    where = f"at row {row}, column {column!r}"
+    if isnan(value):
+        return f"X contains NaN {where}. Fill it in, or see the parameter missing"
+    if isinf(value):
+        return f"X contains infinity {where}"
     return (
         f"X contains {value:g} {where}; squared distances would overflow beyond "
         f"{LARGEST_VALUE:g}. Divide the data by a constant, or pass one as feature_scale"

@@ -28,8 +28,8 @@ cdef void finish_distances(
     cdef uint64_t bits
     for v in range(packed.n_vectors):
         sq_distances = scores[v] + norm
-        scores[v] = sq_distances
-        bits = at_most_d(sq_distances, doubtful)
+        scores[v] = splat_d(NAN) if is_skipped(row) else sq_distances
+        bits = at_most_d(scores[v], doubtful)
         while bits:
             index = v * DOUBLE_LANES + lowest_bit(bits)
             bits &= bits - 1

@@ -112,6 +112,9 @@ cdef void scan_part(void* job, intp task, intp worker) noexcept nogil:
         ):
             return
         assign_clusters(scan, rows, n, sq_distances, scan.searchers[worker].space)
+        for i in range(n if scan.source.has_gaps else 0):
+            if is_skipped(&rows[i]):
+                rows[i].slot, sq_distances[i] = -1, NAN
         for i in range(n if scan.left_out != NULL else 0):
             if scan.left_out[position + i]:
                 rows[i].slot = -1

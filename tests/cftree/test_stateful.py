@@ -28,10 +28,16 @@ PARAMETERS = st.fixed_dictionaries(
         "distance": st.sampled_from(["manhattan", "intercluster", "intracluster", "variance"]),
         "absorption": st.sampled_from(["radius", "diameter", "euclidean", "manhattan"]),
         "merge_refinement": st.booleans(),
+        "half_life": st.sampled_from([3, 400, 10**5]),
         "outliers": st.booleans(),
         "order": st.sampled_from(["given", "representative", "canonical"]),
     },
 )
+CONTRADICT_DECAY = {
+    "order": ("representative", "canonical"),
+    "distance": ["intracluster"],
+    "absorption": ["diameter"],
+}
 
 
 class Trees(RuleBasedStateMachine):
@@ -39,6 +45,10 @@ class Trees(RuleBasedStateMachine):
 
     @initialize(n_features=st.sampled_from([1, 2, 5, 26, 70]), parameters=PARAMETERS)
     def plant(self, n_features, parameters):
+        self.half_life = parameters.get("half_life", np.inf)
+        for name, words in CONTRADICT_DECAY.items():
+            if "half_life" in parameters and parameters.get(name) in words:
+                del parameters[name]
         self.n_features, self.parameters = n_features, parameters
         self.tree, self.twin = (CFTree(n_features, **parameters) for _ in range(2))
         self.rows, self.weights = np.empty((0, n_features)), np.empty(0)
@@ -56,7 +66,10 @@ class Trees(RuleBasedStateMachine):
         X, weights = self.draw_rows(seed, size)
         for tree in (self.tree, self.twin):
             tree.insert(sparse.csr_array(X) if as_sparse else X, weights if weighted else None)
-        self.record(X, weights if weighted else np.ones(size))
+        self.weights = self.weights * 0.5 ** (size / self.half_life)
+        self.record(
+            X, (weights if weighted else 1) * 0.5 ** (np.arange(size)[::-1] / self.half_life)
+        )
 
     @rule(seed=SEEDS, size=SIZES)
     def insert_a_bad_batch(self, seed, size):
@@ -93,13 +106,19 @@ class Trees(RuleBasedStateMachine):
         tree = self.tree
         tree.check()
         assert_same_tree(tree, self.twin)
-        assert tree.weights.sum() + tree.outlier_weight == self.weights.sum()
+        # Faded subclusters leave, with a hundredth of a row's weight each.
+        lost = self.weights.sum() - tree.weights.sum() - tree.outlier_weight
+        assert (
+            lost == 0
+            if self.half_life == np.inf
+            else -1e-6 < lost <= 0.02 * self.weights.sum() + 1e-9
+        )
         assert len(tree) <= self.parameters.get("max_subclusters", np.inf)
         assert tree.nbytes <= (400000 if "memory_limit" in self.parameters else np.inf)
         if len(tree):
             probes = self.rows[-20:]
             assert_allclose(tree.nearest(probes)[1], cdist(probes, tree.centers).min(axis=1))
-        if len(tree) and not tree.outlier_weight:
+        if len(tree) and not tree.outlier_weight and lost <= 1e-12 * self.weights.sum():
             assert_summarizes(tree, self.rows, self.weights)
 
 

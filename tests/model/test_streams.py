@@ -17,7 +17,7 @@ def test_fit_batches_builds_the_tree_of_a_stream_and_labels_every_row():
     assert_same_tree(model.tree_, stream.tree_)
     assert_array_equal(model.labels_, model.predict(X))
     assert ari(LABELS, model.labels_) == 1
-    assert not hasattr(stream, "labels_")
+    assert_array_equal(stream.labels_, stream.predict(BATCHES[-1]))
 
 
 def test_batches_can_be_standardized_and_named():

@@ -1,0 +1,50 @@
+# Forgetting, for half_life. New rows come with ever larger weights, and now and then all the
+# weights are scaled back (the forward decay of Cormode et al., 2009).
+
+
+cdef void scale_weights(Node* node, double factor, bint is_inner) noexcept nogil:
+    cdef intp slot
+    multiply(node.weights, factor, node.count)
+    multiply(node.sse, factor, node.count)
+    for slot in range(node.count if is_inner else 0):
+        scale_weights(node.links[slot].child, factor, not node.links[slot].child.is_leaf)
+
+
+cdef intp drop_lighter(Node* node, double least) noexcept nogil:
+    """Leave holes where such entries were, and return how many."""
+    cdef intp slot, n_dropped = 0
+    for slot in range(node.count):
+        if node.weights[slot] < least:
+            node.weights[slot] = 0
+            n_dropped += 1
+    return n_dropped
+
+
+cdef void fade(Tree* tree, double factor, double least_threshold) noexcept nogil:
+    """Scale every weight, drop what has faded away, and let the threshold come down."""
+    cdef Node* leaf = tree.first_leaf
+    cdef double weight, heaviest = 0, total = 0, squares = 0
+    cdef intp slot, before = tree.n_entries
+    if before == 0:
+        return
+    scale_weights(tree.root, factor, not tree.root.is_leaf)
+    while leaf != NULL:
+        for slot in range(leaf.count):
+            weight = leaf.weights[slot]
+            heaviest, total, squares = max(heaviest, weight), total + weight, squares + weight ** 2
+        leaf = leaf.next
+    # While the rows still spread over most of the budget, a lower threshold would only be raised again.
+    if total ** 2 <= WELL_USED * tree.max_entries * squares:
+        tree.threshold = max(tree.threshold * factor, least_threshold)
+    cdef double least = min(FADED * total / max(tree.n_rows, before), heaviest)
+    leaf = tree.first_leaf
+    while leaf != NULL:
+        tree.n_entries -= drop_lighter(leaf, least)
+        leaf = leaf.next
+    if tree.n_entries < before:
+        remove_empty_entries(tree, tree.root)
+    tree.dropped_weight *= factor
+    if tree.outliers != NULL:
+        scale_weights(tree.outliers, factor, False)
+        drop_lighter(tree.outliers, least)
+        close_holes(tree, tree.outliers)

@@ -1,0 +1,187 @@
+"""shape="any", shape="elliptical" and n_clusters="auto"."""
+
+import dask.array as da
+import numpy as np
+import pytest
+from helpers import ari, assert_same_partition, blobs, random_blobs
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import sparse
+from scipy.cluster import hierarchy
+from scipy.stats import multivariate_normal
+from sklearn.datasets import make_moons
+from sklearn.mixture import GaussianMixture
+
+from birch_fast import Birch, cluster
+from birch_fast.dask import Birch as DaskBirch
+
+
+def around(angles):
+    return np.c_[np.cos(angles), np.sin(angles)]
+
+
+# The count, and the rows given their groups, uniform numbers and Gaussian noise
+FORMS = {
+    "ellipses": (
+        2,
+        lambda g, t, e: e * np.where(g[:, None], [5, 0.5], [0.5, 5]) + 100 * g[:, None],
+    ),
+    "moons": (2, lambda g, t, e: around(np.pi * (t + g)) + g[:, None] * [1, 0.5] + 0.06 * e),
+    "rings": (3, lambda g, t, e: around(2 * np.pi * t) * (1 + g[:, None]) + 0.07 * e),
+    "spirals": (2, lambda g, t, e: around(9 * t + np.pi * g) * (1 + 3 * t[:, None]) + 0.06 * e),
+    "bands": (4, lambda g, t, e: np.c_[20 * t, 2 * g + 0.2 * e[:, 0]]),
+    "sheared": (3, lambda g, t, e: (e + 8 * around(2.1 * g)) @ [[0.6, -0.6], [-0.4, 0.8]]),
+    "heavy tails": (4, lambda g, t, e: e * (t[:, None] + 1e-9) ** -0.4 + 40 * around(1.57 * g)),
+}
+
+
+def draw(name, n, rng):
+    count, make = FORMS[name]
+    groups = rng.integers(count, size=n)
+    return make(groups, rng.random(n), rng.normal(size=(n, 2))), groups, count
+
+
+@pytest.mark.parametrize("name", FORMS)
+@pytest.mark.parametrize("n", [2000, 2_000_000])
+@pytest.mark.parametrize("is_sorted", [False, True])
+def test_auto_counts_groups_of_any_form_at_any_size(rng, name, n, is_sorted):
+    X, groups, count = draw(name, n, rng)
+    order = np.lexsort((X[:, 0], groups)) if is_sorted else np.arange(n)
+    model = cluster(X[order], "auto")
+    assert model.n_clusters == count
+    assert ari(groups[:20000], model.predict(X[:20000])) > 0.98
+
+
+@pytest.mark.parametrize("name", ["ellipses", "moons"])
+def test_a_thousand_rows_are_enough(rng, name):
+    assert cluster(draw(name, 1000, rng)[0], "auto").n_clusters == 2
+
+
+@pytest.mark.parametrize("n", [300, 5000, 500000])
+@pytest.mark.parametrize("n_features", [1, 2, 10])
+@pytest.mark.parametrize("kind", ["normal", "uniform", "lognormal"])
+def test_one_cloud_is_one_cluster(rng, kind, n_features, n):
+    assert cluster(getattr(rng, kind)(size=(n, n_features)), "auto").n_clusters == 1
+
+
+def test_blobs_of_very_uneven_sizes_and_the_least_size(rng):
+    sizes = np.geomspace(60000, 40, 10).astype(int)
+    X = np.repeat(rng.normal(0, 3, (10, 30)), sizes, axis=0) + rng.normal(size=(sizes.sum(), 30))
+    assert cluster(X, "auto").n_clusters == 10
+    for shape in ("any", "round"):
+        assert cluster(X, "auto", shape=shape, min_cluster_size=300).cluster_weights.min() >= 300
+
+
+@pytest.mark.parametrize("n", [3000, 300000])
+def test_strays_do_not_become_clusters_and_can_be_left_out(rng, n):
+    X, labels = make_moons(n, noise=0.05, random_state=0)
+    strays = rng.uniform(-8, 8, (n // 100, 2))
+    assert ari(labels, cluster(np.r_[X, strays], 2, shape="any").labels[:n]) > 0.99
+    model = cluster(np.r_[X, strays], 2, shape="any", outliers=True)
+    assert np.mean(model.labels[:n] == -1) < 0.01 and np.mean(model.labels[n:] == -1) > 0.9
+    assert model.predict([[500, 500]]) == -1
+
+
+@pytest.mark.parametrize("count", ["auto", 1, 2, 7, 60, 900])
+def test_any_count_is_a_cut_of_the_dendrogram(rng, count):
+    model = cluster(draw("rings", 1500, rng)[0], count, shape="any")
+    assert model.n_clusters == (3 if count == "auto" else count)
+    assert hierarchy.is_valid_linkage(model.linkage_matrix)
+    cut = hierarchy.fcluster(model.linkage_matrix, model.n_clusters, "maxclust")
+    assert_same_partition(cut[model.linkage_leaves], model.subcluster_labels)
+
+
+def stretched_blobs(rng, n, n_features, count=4):
+    X, labels = random_blobs(n, n_features, count)
+    return np.einsum(
+        "ij,ijk->ik", X, rng.normal(size=(count, n_features, n_features))[labels]
+    ), labels
+
+
+def log_densities(model, X):
+    parts = zip(model.centers, model.cluster_covariances, strict=True)
+    return np.column_stack([multivariate_normal(*part).logpdf(X) for part in parts])
+
+
+@pytest.mark.parametrize(("n", "n_features"), [(3000, 1), (20000, 2), (100000, 3), (20000, 11)])
+def test_from_the_same_start_the_likelihood_is_that_of_scikit_learn(rng, n, n_features):
+    X, labels = stretched_blobs(rng, n, n_features)
+    start = np.array([X[labels == label].mean(axis=0) for label in range(4)])
+    model = cluster(X, 4, shape="elliptical", init=start)
+    probabilities = model.predict_proba(X)
+    joint = np.exp(log_densities(model, X)) * probabilities.mean(axis=0)
+    theirs = (
+        GaussianMixture(4, means_init=start, tol=1e-5, max_iter=500, random_state=0).fit(X).score(X)
+    )
+    assert np.log(joint.sum(axis=1)).mean() > theirs - 1e-3 * abs(theirs)
+    assert_allclose(probabilities, joint / joint.sum(axis=1, keepdims=True), atol=0.01)
+    assert_array_equal(model.labels, probabilities.argmax(axis=1))
+
+
+def test_weights_count_and_covariances_are_in_the_inputs_units(rng):
+    X, counts = stretched_blobs(rng, 4000, 3, 1)[0], rng.integers(0, 4, 4000)
+    model = cluster(X, 1, shape="elliptical", sample_weight=counts, feature_scale=[1, 10, 1e3])
+    assert_allclose(model.cluster_covariances[0], np.cov(X.T, fweights=counts, ddof=0), rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    "kind", ["constant", "duplicates", "few rows", "wide", "in a plane", "sparse"]
+)
+def test_no_covariance_is_singular(rng, kind):
+    X, labels = random_blobs(*{"few rows": (24, 40), "wide": (1500, 300)}.get(kind, (900, 6)), 3)
+    if kind == "constant":
+        X = np.c_[X, np.full(900, 0.1), np.zeros(900)]
+    elif kind == "duplicates":
+        X = np.eye(3)[labels]
+    elif kind == "in a plane":
+        X = np.c_[X, X @ rng.normal(size=(6, 5))]
+    model = cluster(sparse.csr_array(X) if kind == "sparse" else X, 3, shape="elliptical")
+    assert np.linalg.eigvalsh(model.cluster_covariances).min() > 0
+    assert ari(labels, model.labels) > 0.99
+
+
+@pytest.mark.parametrize(("n", "n_features"), [(2000, 2), (200000, 2), (20000, 20)])
+@pytest.mark.parametrize("count", [1, 4])
+def test_the_mixture_counts_its_own_components(rng, n, n_features, count):
+    X = stretched_blobs(rng, n, n_features, count)[0]
+    assert cluster(X, "auto", shape="elliptical").n_clusters == count
+
+
+@pytest.mark.parametrize("shape", ["any", "elliptical"])
+@pytest.mark.parametrize("outliers", [False, True, 0.02])
+def test_every_way_in_and_a_saved_model(rng, tmp_path, shape, outliers):
+    X, groups, _ = draw("ellipses", 12000, rng)
+    parameters = {"n_clusters": 2, "shape": shape, "outliers": outliers}
+    stream = Birch(**parameters)
+    for batch in np.split(X, 4):
+        stream.partial_fit(batch).predict(batch)
+    whole = Birch(**parameters, n_jobs=1).fit(X)
+    assert_array_equal(
+        whole.cluster_centers_, Birch(**parameters, n_jobs=5).fit(X).cluster_centers_
+    )
+    assert_array_equal(whole.labels_, whole.predict(X))
+    batches = Birch(**parameters).fit_batches(lambda: np.split(X, 4))
+    for model in (whole, stream, batches, DaskBirch(**parameters).fit(da.from_array(X, (4000, 2)))):
+        model.save(tmp_path / "model")
+        labels = Birch.load(tmp_path / "model").predict(X)
+        assert_array_equal(labels, model.predict(X))
+        assert np.mean(labels < 0) < 0.06 and ari(groups[labels >= 0], labels[labels >= 0]) == 1
+
+
+@pytest.mark.parametrize(
+    "pair",
+    [{"shape": "any", "linkage": "single"}, {"shape": "any", "refine": 3}, {"shape": "elliptical", "n_clusters": None},
+     {"min_cluster_size": 5, "n_clusters": 3}, {"half_life": 9, "order": "canonical"}, {"init": np.eye(2), "n_clusters": 3}],
+    ids="-".join,
+)  # fmt: skip
+def test_contradictions_name_both_options(pair):
+    with pytest.raises(ValueError) as error:
+        cluster(blobs(50)[0], **pair)
+    assert all(name in str(error.value) for name in pair)
+
+
+def test_only_a_mixture_has_probabilities():
+    assert not hasattr(Birch(), "predict_proba") and not hasattr(
+        Birch().fit(np.eye(4)), "cluster_covariances_"
+    )
+    with pytest.raises(ValueError, match="elliptical"):
+        cluster(np.eye(4)).predict_proba(np.eye(4))

@@ -1,0 +1,170 @@
+"""Streams that forget, under ids that stay put."""
+
+import pickle
+import tracemalloc
+
+import numpy as np
+import pytest
+from helpers import CORNERS, ari, assert_same_tree, assert_summarizes, blobs, random_blobs
+from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.datasets import load_sample_image
+
+from birch_fast import Birch, CFTree, cluster
+from birch_fast._model import model as model_module
+
+PIXELS = load_sample_image("china.jpg").reshape(-1, 3)[::3].astype(float)
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"n_clusters": "auto"}, {"shape": "elliptical"}, {"shape": "any"}, {"outliers": True, "outlier_factor": 4}],
+    ids=str,
+)  # fmt: skip
+def test_moving_blobs_keep_their_ids(more):
+    model, ids = Birch(**{"n_clusters": 4, "half_life": 1000} | more), None
+    for step in range(150):
+        X, truth = blobs(1000, 1.5 * CORNERS + [0.5 * step, 0], seed=step)
+        labels = model.partial_fit(X).labels_
+        ids = ids or [
+            np.bincount(labels[(truth == at) & (labels >= 0)]).argmax() for at in range(4)
+        ]
+        assert np.mean(labels == np.take(ids, truth)) > 0.98
+
+
+def test_a_blob_vanishes_and_another_appears_and_the_rest_keep_their_ids():
+    model, places = Birch("auto", half_life=1000), np.r_[CORNERS, [[30, 30]]]
+    first = model.partial_fit(blobs(2000)[0]).predict(CORNERS)
+    gone = first.argmin()
+    staying = [at for at in range(4) if at != gone]
+    for present, count in ((staying, 3), ([*staying, 4], 4)):
+        for step in range(25):
+            X, truth = blobs(1000, places[present], seed=step)
+            assert ari(truth, model.partial_fit(X).labels_) > 0.95
+            assert_array_equal(model.predict(CORNERS[staying]), first[staying])
+        assert model.n_clusters_ == len(model.summary()["cluster"]) == count
+        assert np.isnan(model.cluster_centers_).any() == (count == 3)
+
+
+def test_a_dead_centre_goes_to_the_blob_that_takes_its_place():
+    model = Birch(4, half_life=1000).partial_fit(blobs(2000)[0])
+    ids, places = model.predict(CORNERS), np.r_[[[-25, -25]], CORNERS[1:]]
+    for step in range(15):
+        model.partial_fit(blobs(1000, places, seed=step)[0]).predict(places)
+    assert_array_equal(model.predict(places), ids)
+    assert_allclose(model.cluster_centers_[ids], places, atol=0.3)
+    assert model.score_samples(CORNERS[:1]) < 2 * model.score_samples(places).min()
+
+
+@pytest.mark.parametrize("half_life", [0.5, 30, 5000, 1e30])
+@pytest.mark.parametrize("n_batches", [1, 7, 400])
+def test_weights_halve_however_the_rows_are_cut(rng, half_life, n_batches):
+    X, tree = (
+        rng.normal(size=(20000, 3)) + np.linspace(0, 9, 20000)[:, None],
+        CFTree(3, half_life=half_life),
+    )
+    for batch in np.array_split(X, n_batches):
+        tree.insert(batch)
+    tree.check()
+    weights = 0.5 ** (np.arange(20000)[::-1] / half_life)
+    assert tree.weights.sum() == pytest.approx(weights.sum(), rel=0.01)
+    assert_allclose(np.average(tree.centers, 0, tree.weights), np.average(X, 0, weights), atol=0.02)
+    if half_life > 1000:
+        assert_summarizes(tree, X, weights)
+
+
+def test_faded_subclusters_leave_and_the_threshold_comes_down(rng):
+    tree = CFTree(2, half_life=2000, max_subclusters=300).insert(rng.normal(0, 100, (20000, 2)))
+    wide = tree.threshold
+    for _ in range(60):
+        tree.insert(rng.normal(size=(2000, 2)))
+    assert tree.threshold < wide / 30 and len(tree) > 100 and np.abs(tree.centers).max() < 10
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"half_life": 700}, {"half_life": 700, "shape": "elliptical"}], ids=str
+)
+def test_a_saved_stream_resumes_bit_for_bit_and_a_bad_batch_does_not_age_it(tmp_path, more):
+    unbroken, broken = Birch(6, **more), Birch(6, **more)
+    for step, size in enumerate([900, 1, 1, 300, 2000, 5, 800, 800, 1, 3000] * 2):
+        X = blobs(size, CORNERS + 0.1 * step, seed=step)[0]
+        for model in (unbroken, broken):
+            model.partial_fit(X)
+            if step % 3 == 0:
+                model.predict(X)
+        with pytest.raises(ValueError, match="NaN"):
+            broken.partial_fit(np.r_[np.ones((3000, 2)), [[np.nan, 0]]])
+        broken.save(tmp_path / "model")
+        broken = pickle.loads(pickle.dumps(Birch.load(tmp_path / "model")))
+    assert_same_tree(broken.tree_, unbroken.tree_)
+    assert_array_equal(broken.cluster_centers_, unbroken.cluster_centers_)
+
+
+@pytest.mark.parametrize("X", [PIXELS, blobs(50000, CORNERS, 4)[0]], ids=["colours", "overlapping"])
+@pytest.mark.parametrize("more", [{}, {"shape": "elliptical"}, {"outliers": True}], ids=str)
+def test_a_few_more_rows_relabel_next_to_none(monkeypatch, X, more):
+    model = Birch(16, **more).fit(X)
+    before = model.labels_
+    monkeypatch.setattr(model_module, "find_clusters", None)  # nor is there a global step
+    for row in X[:3]:
+        model.partial_fit(row[None])
+    assert np.mean(model.predict(X) != before) < 0.001
+
+
+@pytest.mark.parametrize("X", [PIXELS, random_blobs(60000, 5, 30)[0]], ids=["colours", "blobs"])
+@pytest.mark.parametrize("shuffled", [False, True])
+def test_a_long_stream_ends_near_the_error_of_one_fit(rng, X, shuffled):
+    X, model = rng.permutation(X) if shuffled else X, Birch(20)
+    for batch in np.array_split(X, 300):
+        model.partial_fit(batch).predict(batch)
+    assert -model.score(X) < 1.01 * cluster(X, 20).inertia
+
+
+def test_labels_are_those_of_the_last_batch_as_it_was():
+    (X, _), model = blobs(3000), Birch(4)
+    buffer = X[:1000].copy()
+    model.partial_fit(X).partial_fit(buffer)
+    buffer[:] = 0
+    assert_array_equal(model.labels_, model.predict(X[:1000]))
+    assert not hasattr(Birch(4, compute_labels=False).partial_fit(X), "labels_")
+
+
+def test_a_large_batch_is_not_copied():
+    X = random_blobs(100000, 50, 5)[0]
+    tracemalloc.start()
+    model = Birch(5).partial_fit(X)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 10
+    assert_array_equal(model.labels_, model.predict(X))
+
+
+def test_the_calls_that_online_topic_modelling_makes():
+    model = Birch(5)
+    for seed in range(4):
+        embeddings, _ = random_blobs(200, 5, 5)
+        model.partial_fit(embeddings[seed * 50 :][:50].astype(np.float32))
+        topics = model.labels_
+        assert topics.shape == (50,) and set(topics) <= set(range(5))
+    assert ari(random_blobs(200, 5, 5)[1], model.predict(embeddings)) > 0.95
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"shape": "elliptical"}, {"shape": "any"}, {"n_clusters": "auto"}, {"feature_scale": "standard"}],
+    ids=str,
+)  # fmt: skip
+def test_init_gives_each_cluster_the_id_of_the_centre_that_it_grew_from(more):
+    places = 2 * CORNERS[[2, 0, 3, 1]] + 1
+    model = Birch(**{"n_clusters": 4, "init": places + 1.5} | more)
+    X, truth = blobs(5000, places)
+    assert_array_equal(model.fit(X).labels_, truth)
+    if "feature_scale" not in more:
+        assert_array_equal(Birch(**model.get_params()).partial_fit(X).labels_, truth)
+
+
+def test_init_keeps_the_ids_of_overlapping_clusters_and_is_saved(tmp_path):
+    earlier = Birch(30).fit(PIXELS[::2])
+    Birch(30, init=earlier.cluster_centers_).fit(PIXELS[1::2]).save(tmp_path / "model")
+    later = Birch.load(tmp_path / "model")
+    assert np.mean(later.predict(PIXELS) == earlier.predict(PIXELS)) > 0.85
+    assert_array_equal(later.init, earlier.cluster_centers_)
+    with pytest.raises(ValueError, match="init has 2 features"):
+        cluster(PIXELS, 4, init=CORNERS)
