@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+from importlib.util import find_spec
 from pathlib import Path
 
 import pandas as pd
@@ -13,6 +14,7 @@ from birch_fast.cli import main
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+FULL_SIZE, QUICK_SIZE = "n_rows, n_kept = 500_000, 20_000", "n_rows, n_kept = 10_000, 400"
 
 
 def blocks(page, language):
@@ -26,7 +28,14 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "python")], ids=lambda p: p.name)
 def test_python_examples(page):
-    exec("\n".join(blocks(page, "python")), {})
+    has_faiss, names = find_spec("faiss") is not None, {}  # the test extra does not bring it
+    for block in blocks(page, "python"):
+        if has_faiss or "import faiss" not in block:
+            exec(block.replace(FULL_SIZE, QUICK_SIZE), names)
+
+
+def test_the_large_recipe_is_the_one_that_is_shrunk():
+    assert FULL_SIZE in (ROOT / "docs" / "guide.md").read_text("utf-8")
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p, "console")], ids=lambda p: p.name)
