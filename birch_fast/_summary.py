@@ -16,7 +16,8 @@ class ClusterSummary(dict[str, NDArray[Any]]):
     """A row for each cluster, as a dict of columns that `pandas.DataFrame` takes.
 
     The columns are "cluster", "size", "share" and "radius", and then each feature of the centre,
-    in the input's units. Printed, it shows the features that decide the clusters.
+    in the input's units. The radius is in scaled units, and the shares are of the rows that have
+    a cluster. Printed, it shows the features that decide the clusters.
 
     Attributes
     ----------
@@ -55,7 +56,7 @@ class ClusterSummary(dict[str, NDArray[Any]]):
         )
         columns = [
             [
-                name if name.isprintable() else repr(name),
+                printable(name),
                 *(format(value, form) for value in self[name][:MOST_CLUSTERS_SHOWN]),
             ]
             for name, form in formats.items()
@@ -64,8 +65,15 @@ class ClusterSummary(dict[str, NDArray[Any]]):
         lines = ["  ".join(row) for row in zip(*aligned, strict=True)]
         n_clusters, n_features = len(self["cluster"]), len(self) - 4
         if n_clusters > MOST_CLUSTERS_SHOWN or n_features > len(features):
-            lines.append(f"... of {n_clusters:,} clusters and {n_features:,} features")
+            lines.append(
+                f"Shown: {len(lines) - 1} of {n_clusters:,} clusters, and the {len(features)} of "
+                f"{n_features:,} features that decide most"
+            )
         return "\n".join(lines)
+
+
+def printable(name: str) -> str:
+    return name if name.isprintable() else repr(name)
 
 
 def free_name(name: str, taken: Any) -> str:

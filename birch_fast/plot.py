@@ -16,7 +16,7 @@ from matplotlib.patches import Patch
 from ._clustering import Clustering, model_of
 from ._global.dendrogram import tops_of_cut
 from ._input import Floats, Indices, Matrix, read_table
-from ._summary import ClusterSummary
+from ._summary import ClusterSummary, printable
 from ._tree import CFTree, summary_of
 
 __all__ = ["clusters", "dendrogram", "profile", "subclusters", "tree"]
@@ -561,7 +561,7 @@ def _largest(values: Floats, count: int) -> Indices:
 
 def _as_label(name: str, most_letters: int) -> str:
     """Control characters are escaped, as SVG cannot hold them. A long name keeps both its ends."""
-    text, half = name if name.isprintable() else repr(name), most_letters // 2
+    text, half = printable(name), most_letters // 2
     return text if len(text) <= most_letters else f"{text[:half]}…{text[1 - half :]}"
 
 

@@ -53,6 +53,11 @@ class Model:
             self._labels = self._labels_of(self._batch, self.partition())
         return self._labels
 
+    def take_labels(self) -> Indices | None:
+        """Those of the fit, which the model then no longer holds or saves."""
+        labels, self._labels = self._labels, None
+        return labels
+
     def known_labels(self) -> Indices | None:
         """The same, if that takes no global step. Asking leaves no trace."""
         if self.is_pending or self.latest is None:

@@ -33,12 +33,19 @@ def _names(text: str) -> list[str]:
 
 def _add_input_flags(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "inputs", nargs="+", metavar="INPUT", help=".npy, .csv, .tsv, .gz or .parquet"
+        "inputs",
+        nargs="+",
+        metavar="INPUT",
+        help=".npy, .csv, .tsv, .gz, .parquet or a folder of Parquet parts",
     )
     add = parser.add_argument_group("reading the input").add_argument
     add("--columns", type=_names, metavar="A,B", help="the columns to use (default: the numbers)")
     add("--skip-bad-rows", action="store_true", help="give no label to a row with a bad cell")
-    add("--decimal-comma", action="store_true", help="read 1,5 as one and a half")
+    add(
+        "--decimal-comma",
+        action=argparse.BooleanOptionalAction,
+        help="whether 1,5 is one and a half (default: from the file)",
+    )
     add("--separator", metavar="CHAR", help="between cells, or 'tab' (default: from the file)")
     add("--header", action=argparse.BooleanOptionalAction, help="whether the first row is names")
     add("--skip-rows", type=int, metavar="N", help="rows above the table (default: from the file)")
@@ -66,6 +73,8 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
         flag = f"--{name.replace('_', '-')}"
         if name == "outliers":
             add(flag, type=_value, nargs="?", const=True, default=argparse.SUPPRESS, help=text)
+        elif name == "init":
+            add(flag, dest="init_file", metavar="FILE", help=text)
         elif getattr(Parameters, name) is False:
             add(flag, action="store_true", default=argparse.SUPPRESS, help=text)
         else:
@@ -81,6 +90,10 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     info.add_argument("model", metavar="MODEL")
 
     demo = commands.add_parser("demo", help="cluster a million generated rows")
+    for command in (cluster, predict):
+        add = command.add_argument
+        add("--representatives", metavar="FILE", help="write one real row for each cluster")
+        add("--raw-text", action="store_true", help="write text like =1+1 without an apostrophe")
     for command in (cluster, predict, info, demo):
         command.add_argument("--json", action="store_true", help="print the report as JSON")
     argv = list(sys.argv[1:] if argv is None else argv)
@@ -92,10 +105,13 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
 
 def parameters_from(arguments: argparse.Namespace, **more: Any) -> Parameters:
     given = {name: value for name, value in vars(arguments).items() if name in FLAG_HELP}
-    if "n_clusters" not in arguments and not given.keys() & {"max_diameter", "rms_diameter"}:
+    count = None if more.get("init") is None else len(more["init"])
+    if "n_clusters" not in arguments and not (
+        count or given.keys() & {"max_diameter", "rms_diameter"}
+    ):
         raise ValueError("say how many clusters: -k K, or -k auto")
     if arguments.standardize:
         if "feature_scale" in given:
             raise ValueError("--standardize contradicts --feature-scale: both set the divisors")
         given["feature_scale"] = "standard"
-    return Parameters.checked(n_clusters=getattr(arguments, "n_clusters", None), **given, **more)
+    return Parameters.checked(n_clusters=getattr(arguments, "n_clusters", count), **given, **more)

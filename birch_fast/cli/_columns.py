@@ -6,6 +6,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from .._summary import free_name
+from ._numbers import MISSING
+
 # A number as anyone might write it. Such a cell makes its column one of numbers, so that a form
 # which cannot be read stops the run instead of hiding the column.
 _DIGITS = r"(\d+|\d{1,3}([,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3})([.,]\d*)?|[.,]\d+"
@@ -13,10 +16,10 @@ NUMBER_LIKE = re.compile(
     rf"[-+\u2212(<>]?[$€£¥]?\s?[-\u2212]?({_DIGITS})([eE][-+]?\d+)?\s?[%$€£)-]?|[-+]?inf(inity)?",
     re.IGNORECASE,
 )
-MISSING = {"", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "missing"}
+INDEX_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # as pandas and R write it
 ROW_NUMBER_NAME = re.compile(
     r"(?i:|#|no\.?|nr|id|idx|index|row|row[ _]?(id|no|num|number)|.*[ _]id|unnamed: \d+)"
-    r"|.*[a-z]I[dD]|__index_level_\d+__"
+    r"|.*[a-z]I[dD]"
 )
 
 
@@ -25,6 +28,11 @@ class Column:
     name: str
     holds_numbers: bool
     left_out: str | None = None  # why it is not used unless asked for
+    width: int = 1  # above 1 where each cell is a vector
+
+    @property
+    def feature_names(self) -> list[str]:
+        return [f"{self.name}[{at}]" for at in range(self.width)] if self.width > 1 else [self.name]
 
 
 def is_number_like(cell: str) -> bool:
@@ -57,6 +65,8 @@ def judge_numbers(name: str, values: np.ndarray, heading: str | None) -> Column:
         return Column(name, True)
     if heading is not None and re.fullmatch(r"cluster(_\d+)?", heading):
         return Column(name, True, "labels from an earlier run")
+    if heading is not None and INDEX_NAME.fullmatch(heading.strip()) and _restarts(values):
+        return Column(name, True, "numbers the rows")
     if len(values) > 2 and len(np.unique(values)) >= 0.9 * len(values):
         named_so = heading is not None and ROW_NUMBER_NAME.fullmatch(heading.strip())
         counts_up = np.mean(np.abs(np.diff(np.sort(values))) == 1) >= 0.9
@@ -66,8 +76,44 @@ def judge_numbers(name: str, values: np.ndarray, heading: str | None) -> Column:
     return Column(name, True)
 
 
-def default_choice(columns: Sequence[Column]) -> list[int]:
-    return [index for index, column in enumerate(columns) if column.left_out is None]
+def _restarts(values: np.ndarray) -> bool:
+    """Whether it mostly rises, as the index of several joined tables does."""
+    return len(values) > 2 and bool(np.mean(np.diff(values) > 0) >= 0.7)
+
+
+def choose_columns(
+    columns: Sequence[Column], asked: list[str] | None, names: list[str] | None, count: int,
+    path: object,
+) -> list[int]:  # fmt: skip
+    """`names` and `count` describe the features of a model that the columns must match."""
+    source = {feature: column.name for column in columns for feature in column.feature_names}
+    names = names and list(dict.fromkeys(source.get(name, name) for name in names))
+    usual = [at for at, column in enumerate(columns) if column.left_out is None]
+    vectors = [at for at in usual if columns[at].width > 1]
+    if asked is not None or names:
+        choices = [find_columns(columns, names or [] if asked is None else asked, path)]
+    elif len(vectors) > 1:
+        found = listed([columns[at].name for at in vectors])
+        raise ValueError(f"{path} has vectors in {found}. Choose among them with --columns")
+    else:
+        numeric = [at for at, column in enumerate(columns) if column.holds_numbers]
+        is_id_beside_others = not usual and len(columns) > 1
+        choices = [vectors or usual, [] if is_id_beside_others else numeric]
+    widths = [sum(columns[at].width for at in chosen) for chosen in choices]
+    for chosen, width in zip(choices, widths, strict=True):
+        if chosen and count in (0, width):
+            # Features of one name must meet, in whatever order --columns lists them.
+            is_same = names and sorted(columns[at].name for at in chosen) == sorted(names)
+            return find_columns(columns, names or [], path) if is_same else chosen
+    if count:
+        raise ValueError(
+            f"the model has {count} features, but {path} offers {widths[0]}. "
+            f"Choose them with --columns, from {listed([column.name for column in columns])}"
+        )
+    found = "; ".join(f"{listed([column.name])}: {column.left_out}" for column in columns[:12])
+    raise ValueError(
+        f"{path} has no column of numbers to cluster ({found}). Check --separator, or --columns"
+    )
 
 
 def find_columns(columns: Sequence[Column], wanted: Sequence[str], path: object) -> list[int]:
@@ -93,14 +139,6 @@ def unique_names(headings: Sequence[str]) -> list[str]:
     for position, heading in enumerate(headings, 1):
         names[free_name(heading.strip() or f"column{position}", names)] = None
     return list(names)
-
-
-def free_name(name: str, taken: Sequence[str] | dict[str, None]) -> str:
-    candidate, number = name, 1
-    while candidate in taken:
-        number += 1
-        candidate = f"{name}_{number}"
-    return candidate
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:

@@ -11,10 +11,12 @@ import numpy as np
 
 from .._input import Batches, InMemory, Table
 from .._runtime import core
-from ._columns import MISSING, default_choice, find_columns, is_number_like, listed
-from ._files import ArrayFile, Batch, InputFile, ParquetFile
+from ._columns import choose_columns, find_columns, is_number_like
+from ._files import ArrayFile, Batch, InputFile
+from ._numbers import MISSING, holds_words
 
 IN_MEMORY_VALUES = 2**23  # a table up to this size is read once and kept: 67 MB
+IN_MEMORY_VECTOR_VALUES = 2**27  # 537 MB in float32: many clusters gain most from rows at hand
 
 
 class Part(NamedTuple):
@@ -25,17 +27,27 @@ class Part(NamedTuple):
 
 
 class Dataset:
-    def __init__(self, options: Namespace, names: list[str] | None = None, count: int = 0) -> None:
+    def __init__(
+        self, options: Namespace, missing: str, names: list[str] | None = None, count: int = 0
+    ) -> None:
         """`names` and `count` describe the features of a model that the columns must match."""
-        self._options = options
-        self.files = [open_file(Path(path), options) for path in options.inputs]
+        self._skips_bad_rows, self._missing = options.skip_bad_rows, missing
+        self._drops_rows = options.skip_bad_rows or missing == "skip"
+        self._kept: list[Part] = []  # the whole table, where it fits in memory
+        self.files = [file for path in options.inputs for file in open_files(Path(path), options)]
         first = self.files[0]
-        self._chosen = [_choose(first, options.columns, names, count)]
-        self.names = [first.columns[at].name for at in self._chosen[0]]
+        names = names if first.has_names else None
+        self._chosen = [choose_columns(first.columns, options.columns, names, count, first.path)]
+        columns = [first.columns[at] for at in self._chosen[0]]
+        self.names = [name for column in columns for name in column.feature_names]
+        self.is_vectors = len(columns) == 1 and columns[0].width > 1
+        self._unused = "beside the vectors" if self.is_vectors else "not asked for"
         for file in self.files[1:]:
             if not (file.has_names and first.has_names) and len(file.columns) != len(first.columns):
                 raise ValueError(f"{file.path} and {first.path} differ in their number of columns")
             self._chosen.append(self._like_first(file, self._chosen[0]))
+            if [file.columns[at].width for at in self._chosen[-1]] != [c.width for c in columns]:
+                raise ValueError(f"{file.path} and {first.path} have vectors of different lengths")
         lengths = [file.n_rows for file in self.files]
         self.n_rows = None if None in lengths else sum(filter(None, lengths))
 
@@ -47,7 +59,7 @@ class Dataset:
             {column.name.casefold() for column in self.files[0].columns},
         )
         reasons = {
-            column.name: column.left_out or "not asked for"
+            column.name: column.left_out or self._unused
             for at, column in enumerate(self.files[0].columns)
             if at not in chosen
         }
@@ -68,6 +80,9 @@ class Dataset:
         return [self._like_first(file, range(len(first.columns))) for file in self.files]
 
     def parts(self, with_cells: bool = False) -> Iterator[Part]:
+        if self._kept and not with_cells:
+            yield from self._kept
+            return
         orders = self.cell_orders() if with_cells else None
         for number, (file, chosen) in enumerate(zip(self.files, self._chosen, strict=True)):
             with closing(file.batches(chosen, with_cells)) as batches:
@@ -82,21 +97,33 @@ class Dataset:
     def rows_to_fit(self) -> InMemory | Batches:
         """At hand where they fit, so that the result is the library's own; else streamed."""
         file, width = self.files[0], len(self.names)
-        if len(self.files) == 1 and isinstance(file, ArrayFile) and not self._options.skip_bad_rows:
+        if len(self.files) == 1 and isinstance(file, ArrayFile) and not self._drops_rows:
             return InMemory(file.table(self._chosen[0]))
-        if (self.n_rows or 0) * width <= IN_MEMORY_VALUES:
-            gathered, n_rows = np.empty((IN_MEMORY_VALUES // width, width)), 0
-            for features, *_ in self.parts():
-                if n_rows + features.n_rows > len(gathered):
-                    break
-                gathered[n_rows:][: features.n_rows] = features.rows().to_array()
-                n_rows += features.n_rows
-            else:
-                if n_rows == 0:
-                    raise ValueError("there are no rows to cluster")
-                return InMemory(Table(gathered[:n_rows], n_rows, width))
-        n_good = None if self._options.skip_bad_rows else self.n_rows
+        most = IN_MEMORY_VECTOR_VALUES if self.is_vectors else IN_MEMORY_VALUES
+        if (self.n_rows or 0) * width <= most:
+            table = self._gather(self.n_rows or most // width)
+            if table is not None:
+                return InMemory(table)
+        n_good = None if self._drops_rows else self.n_rows
         return Batches(lambda: (part.features for part in self.parts()), n_good)
+
+    def _gather(self, most_rows: int) -> Table | None:
+        """All the good rows, if there are no more than that. Later scans then read no file."""
+        gathered, kept, n_rows, width = None, [], 0, len(self.names)
+        for features, good, *_ in self.parts():
+            values = as_matrix(features)
+            if gathered is None:
+                is_single = self.is_vectors and values.dtype.itemsize <= 4
+                gathered = np.empty((most_rows, width), np.float32 if is_single else np.float64)
+            if n_rows + len(values) > most_rows or values.itemsize > gathered.itemsize:
+                return None
+            place = gathered[n_rows:][: len(values)]
+            place[:], n_rows = values, n_rows + len(values)
+            kept.append(Part(Table(place, len(place), width), good, None, []))
+        if gathered is None or n_rows == 0:
+            raise ValueError("there are no rows to cluster")
+        self._kept = kept
+        return Table(gathered[:n_rows], n_rows, width, is_float32=gathered.itemsize == 4)
 
     @contextmanager
     def naming_bad_cells(self) -> Iterator[None]:
@@ -110,7 +137,7 @@ class Dataset:
             raise
 
     def _goes_unchecked(self, file: InputFile) -> bool:
-        return isinstance(file, ArrayFile) and not self._options.skip_bad_rows
+        return isinstance(file, ArrayFile) and not self._drops_rows
 
     def _like_first(self, file: InputFile, columns: Sequence[int]) -> list[int]:
         first = self.files[0]
@@ -124,73 +151,66 @@ class Dataset:
         table = batch.features
         if not batch.faults and table.rows().are_good():
             return table, None
-        values = np.column_stack(table.data) if isinstance(table.data, list) else table.data
+        values = as_matrix(table)
+        sources = [at for at in chosen for _ in range(file.columns[at].width)]
         bad_cells = ~(np.abs(values.astype(np.float64)) <= core.VALUE_LIMIT)
+        gaps = np.isnan(values) & (self._missing != "error")
+        for feature in np.flatnonzero(gaps.any(axis=0)).tolist():
+            gaps[:, feature] &= np.logical_not(holds_words(batch.cells[sources[feature]]))
+        bad_cells &= ~gaps
         bad = np.asarray(bad_cells.any(axis=1))
         bad[list(batch.faults)] = True
-        if self._options.skip_bad_rows:
-            return Table(values[~bad], int((~bad).sum()), len(chosen)), ~bad
+        if self._skips_bad_rows or not bad.any():
+            good = ~(bad | (gaps.any(axis=1) & (self._missing == "skip")))
+            return Table(values[good], int(good.sum()), table.n_features), good
         row = int(bad.argmax())
         where = f"{file.path}, row {batch.row_numbers[row]}"
         if row in batch.faults:
             raise ValueError(f"{where} {batch.faults[row]}. {SKIP_ADVICE}")
-        column = chosen[int(bad_cells[row].argmax())]
-        complaint = _complaint(batch.cells[column][row], self._options.decimal_comma)
-        raise ValueError(f"{where}, column {file.columns[column].name!r}: {complaint}")
+        feature = int(bad_cells[row].argmax())
+        column, cell = file.columns[sources[feature]], batch.cells[sources[feature]][row]
+        complaint = _complaint(cell if column.width == 1 else values[row, feature])
+        raise ValueError(f"{where}, column {column.name!r}: {complaint}")
 
 
-def open_file(path: Path, options: Namespace) -> InputFile:
+def as_matrix(table: Table) -> np.ndarray:
+    return np.array(table.data).T if isinstance(table.data, list) else table.data
+
+
+def open_files(path: Path, options: Namespace) -> Sequence[InputFile]:
+    """Arrow is imported only where it is needed, since .npy files can do without."""
+    if path.is_dir() or (path.is_file() and path.suffix.lower() in (".parquet", ".pq")):
+        from ._parquet import ParquetFile, parts_of
+
+        files = parts_of(path) if path.is_dir() else [ParquetFile(path)]
+        if not any(file.n_rows for file in files):
+            raise ValueError(f"{path} has no {'Parquet file with ' * path.is_dir()}rows")
+        return files
     if not path.is_file():
         raise ValueError(f"{path} {'is not a file' if path.exists() else 'does not exist'}")
     suffix = path.suffix.lower()
     if suffix == ".npy":
-        return ArrayFile(path)
-    if suffix in (".parquet", ".pq"):
-        return ParquetFile(path)
+        return [ArrayFile(path)]
     if suffix in (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", ".gz"):
-        from ._text import TextFile  # imports Arrow, which .npy files can do without
+        from ._text import TextFile
 
-        return TextFile(path, options)
+        return [TextFile(path, options)]
     raise ValueError(f"{path}: an input must end in .npy, .csv, .tsv, .txt, .gz or .parquet")
 
 
 SKIP_ADVICE = "Mend it, or pass --skip-bad-rows to leave such rows without a label"
 
 
-def _complaint(cell: object, decimal_comma: bool) -> str:
+def _complaint(cell: object) -> str:
     text = str(cell).strip() if getattr(cell, "is_valid", True) else ""
     if text.lower() in MISSING:
-        return f"the value is missing{f' ({text!r})' if text else ''}. {SKIP_ADVICE}"
-    if not decimal_comma and re.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?", text):
-        return f"{text!r} has a comma. If it is a decimal comma, pass --decimal-comma"
-    if is_number_like(text) and re.search(r"\d[,.' ]\d{3}", text):
-        return f"{text!r} seems to group its thousands. Save the file without such separators"
+        return (
+            f"the value is missing{f' ({text!r})' if text else ''}. {SKIP_ADVICE}. "
+            "When clustering, --missing mean fills such cells"
+        )
+    if is_number_like(text) and re.fullmatch(r"[-+\d]*[,.][-+\d,.eE]*", text):
+        return (
+            f"{text!r} is not written like the other numbers, or reads two ways. Pass "
+            "--decimal-comma if 1,5 is one and a half, or --no-decimal-comma if 1.5 is"
+        )
     return f"{text[:40]!r} is not a plain, finite number. {SKIP_ADVICE}"
-
-
-def _choose(
-    file: InputFile, asked: list[str] | None, names: list[str] | None, count: int
-) -> list[int]:
-    numeric = [at for at, column in enumerate(file.columns) if column.holds_numbers]
-    if asked is not None:
-        choices = [find_columns(file.columns, asked, file.path)]
-    elif names and file.has_names:
-        choices = [find_columns(file.columns, names, file.path)]
-    else:
-        choices = [default_choice(file.columns), numeric]
-    for chosen in choices:
-        if chosen and count in (0, len(chosen)):
-            break
-    else:
-        found = listed([column.name for column in file.columns])
-        if count:
-            raise ValueError(
-                f"the model has {count} features, but {file.path} offers {len(choices[0])}. "
-                f"Choose them with --columns, from {found}"
-            )
-        raise ValueError(f"{file.path} has no column of numbers, only {found}. Check --separator")
-    # Features of one name must meet, in whatever order --columns lists them.
-    used = [file.columns[at].name for at in chosen]
-    if names and sorted(used) == sorted(names):
-        return find_columns(file.columns, names, file.path)
-    return chosen

@@ -3,6 +3,7 @@
 import csv
 import gzip
 import io
+import re
 import zlib
 from argparse import Namespace
 from collections import Counter
@@ -13,7 +14,8 @@ from itertools import islice, pairwise
 from pathlib import Path
 from typing import IO
 
-from ._columns import MISSING, Column, is_mostly_numbers, is_number_like, judge_text, unique_names
+from ._columns import Column, is_mostly_numbers, is_number_like, judge_text, unique_names
+from ._numbers import MISSING, Notation, find_notations
 
 SAMPLE_CHARACTERS = 2**21  # also the longest row
 SAMPLE_CELLS = 40000
@@ -29,6 +31,7 @@ class Layout:
     n_titles: int  # of those, the ones that are neither blank nor the header
     has_header: bool
     columns: list[Column]
+    notations: list[Notation]
 
 
 def find_layout(path: Path, options: Namespace) -> Layout:
@@ -43,8 +46,12 @@ def find_layout(path: Path, options: Namespace) -> Layout:
     if not rows:
         raise ValueError(f"{path} has no rows")
     width = _usual_width(rows)
+    n_comments = _count_comments(rows, width, separator)
+    places, rows = places[n_comments:], rows[n_comments:]
     if rows[0][0] == "#" and len(rows[0]) > width:  # the header that NumPy's savetxt writes
         del rows[0][0]
+    if options.header is not False and _names_all_but_the_row_names(rows, width):
+        rows[0].insert(0, "")
     if width > MAX_COLUMNS:
         raise ValueError(f"{path} has {width} columns; the limit is {MAX_COLUMNS}. Use a .npy file")
     rows = [row + [""] * (width - len(row)) for row in rows]
@@ -80,13 +87,20 @@ def find_layout(path: Path, options: Namespace) -> Layout:
     data = rows[first + has_header :]
     if not data:
         raise ValueError(f"{path} has a header but no rows")
+    cells = [[row[at] for row in data if at < len(row)] for at in range(len(headings))]
     columns = [
-        judge_text(
-            name, [row[at] for row in data if at < len(row)], headings[at] if has_header else None
-        )
+        judge_text(name, cells[at], headings[at] if has_header else None)
         for at, name in enumerate(unique_names(headings))
     ]
-    return Layout(separator, places[first] + has_header, first, has_header, columns)
+    notations = find_notations(
+        [
+            each if column.left_out is None else []
+            for each, column in zip(cells, columns, strict=True)
+        ],
+        options.decimal_comma,
+    )
+    n_skipped = places[first] + has_header
+    return Layout(separator, n_skipped, n_comments + first, has_header, columns, notations)
 
 
 @contextmanager
@@ -155,9 +169,41 @@ def _find_separator(text: str, options: Namespace) -> str:
 
     merits = {separator: merit(separator) for separator in ",;\t|"}
     best = max(merits, key=merits.__getitem__)
-    if merits[best][-1] == 1 and (spaced := merit(" "))[:2] > merits[best][:2] and spaced[0]:
+    spaced, is_lone = merit(" "), merits[best][-1] == 1
+    if spaced[0] and spaced[:2] > merits[best][:2] and (is_lone or spaced[1] == 1):
         return " "
+    # 883 113 is two numbers, unless other rows, like 12 045 or 950, show that it is one.
+    if is_lone and spaced[0] and spaced[1] == 1 and spaced[-1] > 1:
+        rows = _sample(text, " ", options.skip_rows or 0, SAMPLE_CELLS)[1][1:]
+        cells = [cell for row in rows for cell in row]
+        if len(cells) == spaced[-1] * len(rows) and not any(re.match(r"0\d", c) for c in cells):
+            return " "
     return best
+
+
+def _count_comments(rows: list[Cells], width: int, separator: str) -> int:
+    """The first lines that start with #, but for a last one that can be the header."""
+    for count, row in enumerate(rows[:-1]):
+        if not (re.match(r"#($|[ #])", row[0]) or (row[0].startswith("#") and len(row) < width)):
+            return count
+        fits = len(row) - (separator == " " and row[0] == "#") == width
+        below = rows[count + 1]
+        if fits and any(map(is_number_like, below)) and not re.match(r"#($|[ #])", below[0]):
+            return count
+    return len(rows) - 1
+
+
+def _names_all_but_the_row_names(rows: list[Cells], width: int) -> bool:
+    """R's write.table gives the first column no heading."""
+    if len(rows) < 2 or len(rows[0]) != width - 1 or any(map(is_number_like, rows[0])):
+        return False
+    row_names = [row[0] for row in rows[1:]]
+    return (
+        any(map(is_number_like, rows[1][1:]))
+        and any(row[-1].strip() for row in rows[1:])
+        and len(set(row_names)) == len(row_names)
+        and judge_text("", row_names, "").left_out is not None
+    )
 
 
 def _first_full_row(rows: list[Cells], numeric: list[int]) -> int:
@@ -186,6 +232,17 @@ def _is_header(rows: list[Cells], numeric: list[int]) -> bool | None:
     if n_numbers == 0:
         return True
     if n_numbers < len(cells):
+        return None
+    # pandas numbers unnamed columns from 0, and leaves the heading of its index blank.
+    after_index = not rows[0][0].strip() and all(row[0].strip() for row in rows[1:])
+    names = [cell.strip() for cell in rows[0][after_index:]]
+    all_fractions = all(not row[at].strip().isdecimal() for row in rows[1:] for at in numeric)
+    if names == list(map(str, range(len(names)))) and len(rows) > 1:
+        if after_index or (all_fractions and len(names) > 2):
+            return True
+        if all_fractions:
+            return None
+    if after_index and len(rows) > 2 and all(cell.isdecimal() for cell in cells):
         return None
     # Names like 0, 1, 2 or 2020, 2025 or 10, 20, 30, over rows that are not of that kind.
     steps = [_step_of([row[at] for at in numeric]) for row in rows[:3]]

@@ -1,6 +1,7 @@
 """Writing labels, alone or beside the input's rows."""
 
 import gzip
+import json
 import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -12,8 +13,9 @@ import numpy as np
 
 from .._input import Indices
 from .._storage import check_writable, replacing
-from ._columns import free_name
+from .._summary import free_name
 from ._dataset import Dataset, Part
+from ._formulas import FormulaGuard
 
 Write = Callable[[Part, Indices], Any]
 
@@ -26,6 +28,8 @@ def check_outputs(inputs: list[str], outputs: list[str | None]) -> None:
     for output in filter(None, outputs):
         check_writable(output)
         for other in taken:
+            if Path(other).resolve() in Path(output).resolve().parents:
+                raise ValueError(f"{output} lies in {other}, and would become a part of the input")
             both_exist = os.path.exists(output) and os.path.exists(other)
             if os.path.realpath(output) == os.path.realpath(other) or (
                 both_exist and os.path.samefile(output, other)
@@ -48,7 +52,7 @@ def label_column(dataset: Dataset) -> str:
 
 
 @contextmanager
-def open_output(output: str | None, dataset: Dataset) -> Iterator[Write]:
+def open_output(output: str | None, dataset: Dataset, guard: FormulaGuard) -> Iterator[Write]:
     if output is None:
         yield lambda *_: None
         return
@@ -58,7 +62,7 @@ def open_output(output: str | None, dataset: Dataset) -> Iterator[Write]:
         elif output.lower().endswith(".parquet"):
             writer = _parquet(path, dataset)
         else:
-            writer = _text(path, dataset, output.lower())
+            writer = _text(path, dataset, output.lower(), guard)
         with writer as write, _in_background(write, path) as hand_over:
             yield hand_over
 
@@ -123,6 +127,17 @@ def _labelled_table(part: Part, labels: Indices, dataset: Dataset) -> Any:
     return pa.table([*part.cells, column], names=[*names, label_column(dataset)])
 
 
+def _metadata(dataset: Dataset) -> dict[bytes, bytes]:
+    """That of the first file, by which pandas restores its index and its types."""
+    metadata = dataset.files[0].metadata or {}
+    if b"pandas" not in metadata:
+        return {}  # another writer's may list the columns, and would not know the new one
+    # The names are now strings, whatever they were.
+    return {
+        b"pandas": json.dumps(json.loads(metadata[b"pandas"]) | {"column_indexes": []}).encode()
+    }
+
+
 @contextmanager
 def _parquet(path: Path, dataset: Dataset) -> Iterator[Write]:
     import pyarrow as pa
@@ -134,11 +149,12 @@ def _parquet(path: Path, dataset: Dataset) -> Iterator[Write]:
         nonlocal writer
         table = _labelled_table(part, labels, dataset)
         for name, values in zip(dataset.names, part.numbers, strict=False):
-            at = table.column_names.index(name)
-            if pa.types.is_string(table.field(at).type):  # numbers from a text file
+            at = table.schema.get_field_index(name)
+            if at >= 0 and pa.types.is_string(table.field(at).type):  # numbers from a text file
                 table = table.set_column(at, name, pa.array(values, from_pandas=True))
         repetitive = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-        writer = writer or pq.ParquetWriter(file, table.schema, use_dictionary=repetitive)
+        schema = table.schema.with_metadata(_metadata(dataset))
+        writer = writer or pq.ParquetWriter(file, schema, use_dictionary=repetitive)
         try:
             table = table.cast(writer.schema)
         except pa.ArrowException as error:
@@ -154,13 +170,14 @@ def _parquet(path: Path, dataset: Dataset) -> Iterator[Write]:
 
 
 @contextmanager
-def _text(path: Path, dataset: Dataset, name: str) -> Iterator[Write]:
+def _text(path: Path, dataset: Dataset, name: str, guard: FormulaGuard) -> Iterator[Write]:
     import pyarrow as pa
     from pyarrow import csv
 
     separator = "\t" if name.removesuffix(".gz").endswith(".tsv") else ","
 
     def encode(table: Any) -> Any:
+        table = guard.table(table)
         # Arrow quotes either every string or none, so try none first.
         for style in ("none", "needed"):
             buffer = pa.BufferOutputStream()

@@ -4,36 +4,49 @@ import json
 from typing import Any
 
 from .._clustering import Clustering, model_of
+from .._input import Floats
+from .._summary import ClusterSummary
 from ._columns import listed
 
-MOST_CLUSTERS_SHOWN = 30
-MOST_FEATURES_SHOWN = 6
+MOST_SHARES_SHOWN = 4
+LOPSIDED = 20  # times the middle column's share: units, more than the data, may then be deciding
 
 
-def describe_model(model: Clustering) -> dict[str, Any]:
-    clusters = zip(model.cluster_weights, model.cluster_radii, model.centers, strict=True)
+def describe_model(
+    model: Clustering, names: list[str], sizes: Floats | None = None, radii: Floats | None = None
+) -> dict[str, Any]:
+    """The sizes and radii are the model's own, unless those of other rows are given."""
+    summary = ClusterSummary(
+        names, model.centers, model.feature_scale,
+        model.cluster_weights if sizes is None else sizes,
+        model.cluster_radii if radii is None else radii,
+    )  # fmt: skip
     return {
+        "columns": names,
         "subclusters": len(model.tree),
         "threshold": model.threshold,
         "absorption": model.absorption,
         "feature_scale": model_of(model).summary.parameters.feature_scale,
         "n_clusters": model.n_clusters,
         "inertia": model.inertia,
-        "clusters": [
-            {"cluster": number, "rows": _count(rows), "radius": radius, "center": center.tolist()}
-            for number, (rows, radius, center) in enumerate(clusters)
-        ],
+        "feature_shares": summary.feature_shares,
+        "clusters": summary,
     }
 
 
-def _count(weight: float) -> float:
-    return int(weight) if float(weight).is_integer() else float(weight)
+def _as_records(summary: ClusterSummary) -> list[dict[str, Any]]:
+    rows = zip(*(column.tolist() for column in summary.values()), strict=True)
+    return [
+        {"cluster": number, "rows": size, "share": share, "radius": radius, "center": center}
+        for number, size, share, radius, *center in rows
+    ]
 
 
 def print_report(report: dict[str, Any], as_json: bool) -> None:
     if as_json:
-        print(json.dumps(report, indent=2))
+        print(json.dumps(report | {"clusters": _as_records(report["clusters"])}, indent=2))
         return
+    _print_deciding_columns(report)
     print(f"Columns      {listed(report['columns'])}")
     reasons: dict[str, list[str]] = {}
     for name, reason in report.get("left_out", {}).items():
@@ -56,23 +69,24 @@ def print_report(report: dict[str, Any], as_json: bool) -> None:
         print(f"Parameter    {name} = {value}")
     if report.get("label_column", "cluster") != "cluster":
         print(f"Labels       in the column {report['label_column']}, since cluster is taken")
-    print()
-    _print_clusters(report["clusters"], report["columns"])
+    if report.get("guarded_cells"):
+        print(
+            f"Guarded      {report['guarded_cells']:,} cell(s) with an apostrophe, so that no "
+            "spreadsheet runs them (--raw-text leaves them)"
+        )
+    print(f"\n{report['clusters']}")
 
 
-def _print_clusters(clusters: list[dict[str, Any]], names: list[str]) -> None:
-    shown = [name if name.isprintable() else repr(name) for name in names[:MOST_FEATURES_SHOWN]]
-    table = [["cluster", "rows", "radius", *shown]] + [
-        [
-            str(cluster["cluster"]),
-            f"{cluster['rows']:,}",
-            f"{cluster['radius']:.4g}",
-            *(f"{value:.6g}" for value in cluster["center"][: len(shown)]),
-        ]
-        for cluster in clusters[:MOST_CLUSTERS_SHOWN]
-    ]
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        print("  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)))
-    if len(clusters) > MOST_CLUSTERS_SHOWN or len(names) > len(shown):
-        print("... --json gives every cluster and column")
+def _print_deciding_columns(report: dict[str, Any]) -> None:
+    shares = list(report["feature_shares"].items())
+    if len(shares) < 2 or not shares[0][1]:
+        return
+    leading = (f"{listed([name])} {share:.0%}" for name, share in shares[:MOST_SHARES_SHOWN])
+    print(f"Decided by   {', '.join(leading)}")
+    if not report["feature_scale"] and shares[0][1] > max(
+        LOPSIDED * shares[len(shares) // 2][1], 0.2
+    ):
+        print(
+            "             Columns of large numbers outweigh the rest. --standardize weighs all "
+            "alike, and --columns leaves some out"
+        )

@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 from .._input import Floats, Table
 from ._blocks import UnclosedQuote, read_blocks
 from ._columns import is_number_like
-from ._files import Batch, InputFile, to_numbers
+from ._files import Batch, InputFile
 from ._layout import find_layout, open_text
+from ._numbers import MISSING, to_numbers
 
 OVERLONG = "has more cells than the table has columns"
 
@@ -84,7 +85,7 @@ class TextFile(InputFile):
         cells = [column.combine_chunks() for column in table.columns]
         for column in cells:
             self._check_quotes(column, first_row)
-        values = [to_numbers(cells[at], self._options.decimal_comma) for at in chosen]
+        values = [to_numbers(cells[at], self._layout.notations[at]) for at in chosen]
         numbers: range | np.ndarray = range(first_row, first_row + len(table))
         blank = np.isnan(values[0])
         for column in cells:
@@ -107,8 +108,13 @@ class TextFile(InputFile):
         data = column.buffers()[2]
         if data is None or b"\n" not in data.to_pybytes():
             return
+        separator = self._layout.separator
         numeric = [at for at, each in enumerate(self.columns) if each.holds_numbers]
         for row in np.flatnonzero(np.asarray(pc.match_substring(column, "\n"))):
-            cells = column[row].as_py().split("\n")[1].split(self._layout.separator)
-            if len(cells) == len(self.columns) and all(is_number_like(cells[at]) for at in numeric):
-                raise self._unclosed_quote(first_row + int(row))
+            for line in column[row].as_py().split("\n")[1:]:
+                cells = line.split() if separator == " " else line.split(separator)
+                if len(cells) == len(self.columns) and all(
+                    is_number_like(cells[at]) or cells[at].strip().lower() in MISSING
+                    for at in numeric
+                ):
+                    raise self._unclosed_quote(first_row + int(row))

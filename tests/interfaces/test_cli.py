@@ -113,12 +113,6 @@ def test_a_file_as_people_save_it_gives_the_clean_result(run, form, name):
 @pytest.mark.parametrize(
     ("text", "encoding", "message", "flags"),
     [
-        (
-            CLEAN.replace(",", ";").replace(".", ","),
-            "utf-8",
-            "row 2, column 'x'",
-            ["--decimal-comma"],
-        ),
         (CLEAN, "cp1252", "not utf-8", ["--encoding", "cp1252"]),
         (CLEAN, "utf-16", "not utf-8", ["--encoding", "utf-16"]),
         ("id,name,zip,2025,2026\n" + BODY, "utf-8", "names", ["--header"]),
