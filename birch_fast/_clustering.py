@@ -172,6 +172,8 @@ class Clustering:
         Parameters
         ----------
         X : array-like of shape (n_rows, n_features)
+        dtype : float32 or float64, optional
+            Of the result.
 
         Returns
         -------
@@ -190,7 +192,8 @@ class Clustering:
         Returns
         -------
         ndarray of shape (n_rows, n_clusters)
-            float32 for such rows, and otherwise float64.
+            float32 for such rows, and otherwise float64. A row that `missing="skip"` leaves out
+            has NaN throughout.
         """
         distances = self._distances(X, self._model.partition().centers, None)
         distances[:, self._retired()] = np.inf
@@ -217,7 +220,7 @@ class Clustering:
         Returns
         -------
         ClusterSummary
-            Each one's size, share, radius and centre. It prints well, and `pandas.DataFrame` takes it.
+            Each one's size, share, radius and centre, as a table that `pandas.DataFrame` takes.
         """
         names = self.feature_names or [f"x{at}" for at in range(self.n_features)]
         return ClusterSummary(

@@ -75,7 +75,8 @@ class Birch(BirchBase):
     page_size : int or str, default=None
         Bytes in a node, which sets both of those.
     max_subclusters : int, "auto" or None, default="auto"
-        The budget. "auto" is ten a cluster and at least 1000, or none under a numeric threshold.
+        The budget. "auto" is ten a cluster, and at least 500 to 2000 by the kind of clusters.
+        Under a numeric threshold it is none.
     memory_limit : int or str, default=None
         A budget for the tree in bytes, or like "256MB".
     distance : str, default="euclidean"

@@ -75,6 +75,6 @@ COPIED_BYTES = 2**25  # a batch up to this size is kept, and labelled only if th
 SMALL_UPDATE = 0.01  # of the weight: so little cannot call for other clusters, unless it lies far
 UNREVIEWED_SHARE = 0.4  # of the weight: k-means is reviewed about as often as the weight doubles
 EXCESS_ERROR = 0.1  # of the error: new rows that add this much more than expected call for a review
-BENEFIT_OF_THE_DOUBT = 0.01  # of the error: subclusters misjudge good centres by about this much
+BENEFIT_OF_THE_DOUBT = 0.005  # of the error: subclusters misjudge good centres by about this much
 REVIEW_STEPS = 20  # of the search in a review: the next review goes on from there
 SMALL_BATCH = 64  # rows: the clusters follow so few even if no one has read them since the last

@@ -1,5 +1,6 @@
 cc = meson.get_compiler('c')
-gnu_like = cc.get_argument_syntax() == 'gcc'
+clang_cl = cc.get_id() == 'clang-cl'
+gnu_like = cc.get_argument_syntax() == 'gcc' or clang_cl
 
 cython_args = [
   '-I', meson.project_source_root(),
@@ -12,21 +13,27 @@ c_args = []
 if gnu_like
   # Kernels specialise on constant arguments, which needs "inline" to be obeyed.
   c_args += ['-DCYTHON_INLINE=inline __attribute__((always_inline))']
-  c_args += ['-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast', '-fno-strict-aliasing']
-  c_args += cc.get_supported_arguments('-Wno-psabi')
+  foreach flag : ['-fno-math-errno', '-fno-trapping-math', '-ffp-contract=fast', '-fno-strict-aliasing']
+    c_args += clang_cl ? '/clang:' + flag : flag
+  endforeach
+  c_args += cc.get_supported_arguments('-Wno-psabi', '-Wno-unused-function')
 endif
 
 levels = {'baseline': [gnu_like ? '-DVECTOR_BYTES=16' : '-DVECTOR_BYTES=0']}
-if gnu_like and host_machine.cpu_family() == 'x86_64'
+# GCC for Windows does not align the stack for vectors of more than 16 bytes.
+mingw_gcc = host_machine.system() == 'windows' and cc.get_id() == 'gcc'
+if gnu_like and host_machine.cpu_family() == 'x86_64' and not mingw_gcc
   avx2 = ['-mavx2', '-mfma', '-mbmi']
+  # Every processor with VNNI has BW, and Clang 14 crashes without it.
+  avx512 = ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512bw', '-mavx512vnni']
   levels += {
     'avx2': avx2 + ['-DVECTOR_BYTES=' + (get_option('emulate_avx512') ? '64' : '32')],
-    'avx512': avx2 + ['-mavx512f', '-mavx512vl', '-mavx512dq', '-mavx512vnni', '-DVECTOR_BYTES=64'],
+    'avx512': avx2 + avx512 + ['-DVECTOR_BYTES=64'],
   }
 endif
 
 modules = {
-  '_cpu': ['support/cpu.pyx', []],
+  '_cpu': ['support/cpu.pyx', 'avx2' in levels ? ['-DAVX_LEVELS'] : []],
   '_dendrogram': ['hierarchy/dendrogram.pyx', []],
   'cython_api': ['api/cython_api.pyx', []],
 }

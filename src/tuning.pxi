@@ -79,6 +79,7 @@ cdef enum:
     LINKED_NEIGHBOURS = 8  # edges from each: enough to meet every touching basin
     CLIMBING_NEIGHBOURS = 6  # with more, a basin would reach over narrow valleys
 cdef double MOST_COUNTED = 10  # rows for each subcluster: its unevenness is then below chance
+cdef double MOST_AT_A_PEAK = 25  # rows from one subcluster: a heavier one hides how its rows lie
 cdef double COUNT_SOFTNESS = 0.07  # of a radius: counts of wide rows would otherwise jump
 cdef double MOST_BESIDE_A_GAP = 4  # rows for each subcluster
 cdef double DENSER_SIDE = 0.7  # its part in judging a gap, so that sparse groups part from dense
@@ -87,6 +88,7 @@ cdef double PEAK_LUCK = 0.4  # of the expected largest deviation among a group's
 cdef double DIP_WINDOW = 0.22  # of the distance between the means, on each side of a place
 cdef double DIP_DEPTH = 0.8  # the two halves of a ring dip about this far
 cdef double DIP_COUNTS = 3  # times MOST_COUNTED: a window sums more subclusters than a ball does
+cdef double DIP_BEYOND_CHANCE = 3  # times the squared distance of the means after a random split
 cdef double FEWEST_FOR_A_DIP = 8  # rows: fewer have no mean to speak of
 cdef double VALLEY_OFFSET = 0.8
 cdef double GAP_OFFSET = -1

@@ -65,7 +65,7 @@ class Hierarchy(NamedTuple):
         return cut_into(number_merges(merges), count)[self.basins]
 
     def linkage(self, pool: core.ThreadPool) -> Floats:
-        """Heights up to 1 are within basins, by Ward; up to 2 within groups; above, between them."""
+        """Heights up to 1 are within basins, by Ward; up to 2 within groups; the rest between."""
         parts = []
         for basin in range(len(self.merges) + 1):
             members = np.flatnonzero(self.basins == basin)

@@ -8,7 +8,7 @@ import numpy as np
 from .. import _tuning as tuning
 from .._feature import CFArray
 from .._input import Indices, rows_of
-from .._labelling import Expectation, Mixture, Partition
+from .._labelling import Expectation, Mixture, NearestTarget, Partition
 from .._refinement import Scanner, conclude
 from .._runtime import core
 from .._tree import Snapshot
@@ -38,9 +38,8 @@ class Elliptical(LinkageCut):
             labels = _labels_by_bic(points, tree, self.parameters.min_cluster_size, pool)
             starts = [labels]
         elif start is not None:
-            starts = [
-                k_means(points, count, pool, start.rule.label_points(points.centers, pool), 0)
-            ]
+            nearest = NearestTarget(start.centers).label_points(points.centers, pool)
+            starts = [k_means(points, count, pool, nearest, 0)]
         else:
             hierarchy = Hierarchy.over(points, tree, None, pool, is_whole=True)
             starts = [k_means(points, count, pool), hierarchy.cut(count, pool)]

@@ -41,6 +41,7 @@ def k_means(
     step_work = 64 * len(points.weights) * (points.n_features + 16)
     work = min(search_steps * step_work, max(tuning.SEARCH_WORK, 30 * step_work))
     return core.k_means(
-        rows_of(points.centers, points.weights), count if start is not None else min(count, len(points.weights)), pool,
+        rows_of(points.centers, points.weights),
+        count if start is not None else min(count, len(points.weights)), pool,
         start=start, inner_sse=points.sse.sum(), tolerance=1e-6, work=work,
     )[0]  # fmt: skip

@@ -34,7 +34,7 @@ def read_table(X: Matrix, sample_weight: ArrayLike | None = None, one_row: bool 
         table = replace(_read_array(vectors, False), is_vectors=True)
     elif _can_only_be_sliced(X):
         _check_shape(X.shape)
-        table = Table(X, *X.shape, is_float32=X.dtype == np.float32, is_sliced=True)
+        table = Table(X, X.shape[0], X.shape[1], is_float32=X.dtype == np.float32, is_sliced=True)
     else:
         table = _read_array(X, one_row)
     if sample_weight is not None:

@@ -11,7 +11,7 @@ def vectors_in(column: Any, name: str) -> NDArray[Any] | None:
     if hasattr(column, "iloc"):
         if hasattr(column.dtype, "pyarrow_dtype"):
             return vectors_in(column.array.__arrow_array__(), name)
-        cells = column.dropna() if column.dtype == object else ()
+        cells: Any = column.dropna() if column.dtype == object else ()
         is_vectors = len(cells) and isinstance(cells.iloc[0], list | tuple | np.ndarray)
         return _stacked(column, len(cells.iloc[0]), name) if is_vectors else None
     if hasattr(getattr(column, "dtype", None), "inner"):

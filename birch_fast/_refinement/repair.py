@@ -51,10 +51,11 @@ def _without_empty(
     nearest = NearestTarget(partition.centers[kept])
     ids = np.cumsum(kept) - 1
     ids[~kept] = nearest.label_points(partition.centers[~kept], scanner.pool)
+    by_centers = partition.labels_by_centers
     partition = replace(
         partition, centers=nearest.targets, weights=partition.weights[kept],
         radii=partition.radii[kept],
-        rule=nearest if partition.labels_by_centers else partition.rule.renumbered(ids, len(nearest.targets)),
+        rule=nearest if by_centers else partition.rule.renumbered(ids, len(nearest.targets)),
         subcluster_labels=np.append(ids, -1)[partition.subcluster_labels],
     )  # fmt: skip
     if scanner.labels is None or np.all(kept[scanner.labels] & (scanner.labels >= 0)):

@@ -135,7 +135,8 @@ class Summary:
 
     def load(self, subclusters: CFArray, n_rows: int) -> None:
         """Fill an empty tree with subclusters that stand in order, near ones together."""
-        levels, counts, fill = [subclusters], [], self.parameters.branching_factor * 3 // 4
+        levels, fill = [subclusters], self.parameters.branching_factor * 3 // 4
+        counts: list[np.ndarray] = []
         while True:
             nodes = np.arange(len(levels[0].weights)) // fill
             counts.insert(0, np.bincount(nodes).astype(np.int64))

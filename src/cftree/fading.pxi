@@ -33,7 +33,7 @@ cdef void fade(Tree* tree, double factor, double least_threshold) noexcept nogil
             weight = leaf.weights[slot]
             heaviest, total, squares = max(heaviest, weight), total + weight, squares + weight ** 2
         leaf = leaf.next
-    # While the rows still spread over most of the budget, a lower threshold would only be raised again.
+    # While the rows spread over most of the budget, a lower threshold would only rise again.
     if total ** 2 <= WELL_USED * tree.max_entries * squares:
         tree.threshold = max(tree.threshold * factor, least_threshold)
     cdef double least = min(FADED * total / max(tree.n_rows, before), heaviest)

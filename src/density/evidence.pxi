@@ -39,12 +39,19 @@ cdef double valley_evidence(const Merging* merging, const Border* border) noexce
     cdef intp i, scale, side, region
     cdef double at_peaks, n_places, best = -INFINITY
     for scale in range(merging.land.n_scales):
+        if merging.land.distances[
+            merging.regions[border.sides[0]].peaks[scale] * merging.land.subclusters.count
+            + merging.regions[border.sides[1]].peaks[scale]
+        ] < border.best.saddles[scale]:
+            continue  # one neighbourhood holds both peaks, so no valley can lie between them
         at_peaks = INFINITY
         for side in range(2):
             region = border.sides[side]
             near = &merging.land.neighborhoods[merging.regions[region].peaks[scale]]
             for i in range(TABLE_NEIGHBOURS):
-                counts[i] = near.counts[i] * (merging.region_of[near.indices[i]] == region)
+                counts[i] = min(near.counts[i], <float>MOST_AT_A_PEAK) * (
+                    merging.region_of[near.indices[i]] == region
+                )
             at_peaks = min(at_peaks, count_within(near, counts, border.best.saddles[scale]))
         # A peak is the best of many places, and is higher by chance the more there are.
         n_places = lesser_weight(merging, border) * merging.land.counts_per_weight / SCALES[scale]
@@ -76,7 +83,7 @@ cdef double dip_evidence(const Merging* merging, const Border* border) noexcept 
     cdef const double* end = merging.means + border.sides[1] * d
     cdef double[5] places = [0, 1, 0.4, 0.5, 0.6]
     cdef double[5] counts = [0, 0, 0, 0, 0]
-    cdef double place = 0, width, aside = 0, apart = sq_distance(start, end, d)
+    cdef double place = 0, width, aside = 0, apart = sq_distance(start, end, d), chance = 0
     if lesser_weight(merging, border) * land.counts_per_weight < FEWEST_FOR_A_DIP or apart == 0:
         return -INFINITY
     # In a bent group the line would cross empty space, so the saddle must lie near it.
@@ -91,6 +98,9 @@ cdef double dip_evidence(const Merging* merging, const Border* border) noexcept 
         member = merging.regions[border.sides[side]].first
         while member >= 0:
             place = place_between(centers + member * d, start, end, apart, d)
+            chance += sq_distance(centers + member * d, end if side else start, d) * (
+                land.subclusters.weights[member] / merging.regions[border.sides[side]].weight
+            ) ** 2
             width = 2 * max(1.7 * land.radii[member] / sqrt(d * apart), 0.05)  # as if even
             for i in range(5):
                 counts[i] += land.subclusters.weights[member] * (
@@ -98,6 +108,8 @@ cdef double dip_evidence(const Merging* merging, const Border* border) noexcept 
                     - min(max((places[i] - DIP_WINDOW - place) / width, -0.5), 0.5)
                 )
             member = merging.following[member]
+    if apart < DIP_BEYOND_CHANCE * chance:  # any two sets of a few wide rows part along their line
+        return -INFINITY
     cdef double per_weight = min(land.rows_per_weight, DIP_COUNTS * land.counts_per_weight)
     cdef double at_ends = DIP_DEPTH * min(counts[0], counts[1]) * per_weight
     cdef double between = min(counts[2], counts[3], counts[4]) * per_weight

@@ -23,13 +23,23 @@ cdef double rows_within(const Landscape* land, intp own, float gap) noexcept nog
     )
 
 
+cdef double local_dimension(const Landscape* land, intp own) noexcept nogil:
+    """From how fast the neighbourhoods grow, and halved to err on the side of no gap."""
+    cdef const float* radii = land.neighborhoods[own].radii
+    cdef intp last = land.n_scales - 1
+    if last == 0 or not radii[last] > radii[0] > 0:
+        return 0
+    return log(<double>SCALES[last] / SCALES[0]) / log(radii[last] / radii[0]) / 2
+
+
 cdef Edge edge_between(const Landscape* land, intp a, intp b, bint may_climb) noexcept nogil:
     cdef Edge edge
     cdef intp scale
     cdef double fewer, more
     edge.ends[0], edge.ends[1], edge.may_climb, edge.gap_rows = a, b, may_climb, 0
     edge.length = land.distances[a * land.subclusters.count + b]
-    cdef float extent = 2 / sqrt(min(land.n_features, 2))  # of a subcluster, in its radii
+    cdef double dimension = max(local_dimension(land, a), local_dimension(land, b), 2)
+    cdef float extent = 2 / sqrt(min(land.n_features, dimension))  # of a subcluster, in its radii
     cdef float gap = max(edge.length - extent * (land.radii[a] + land.radii[b]), 0)
     for scale in range(N_SCALES):
         edge.saddles[scale] = max(
@@ -99,7 +109,7 @@ cdef Edge* link_subclusters(
 cdef intp find_basins(
     const Landscape* land, const Edge* edges, intp* basins, Arena* arena
 ) except -1 nogil:
-    """Each subcluster follows its shortest edge to a denser one. Returns how many peaks there are."""
+    """Each subcluster follows its shortest edge to a denser one. Returns the number of peaks."""
     cdef intp i, low, high, n_basins = 0, n = land.subclusters.count
     cdef Keyed* climbs = <Keyed*>allocate(arena, n, sizeof(Keyed))
     cdef intp* owners = allocate_indices(arena, n)

@@ -32,7 +32,9 @@ cdef void join_members(
     cdef const Neighborhood* near = merging.land.neighborhoods
     cdef intp scale
     for scale in range(merging.land.n_scales):
-        if region.first < 0 or near[peaks[scale]].radii[scale] < near[region.peaks[scale]].radii[scale]:
+        if region.first < 0 or (
+            near[peaks[scale]].radii[scale] < near[region.peaks[scale]].radii[scale]
+        ):
             region.peaks[scale] = peaks[scale]
     if region.first < 0:
         region.first = first
@@ -166,7 +168,7 @@ cdef intp next_border(Merging* merging, Order order, const intp* groups) noexcep
 
 
 cdef inline double significant_evidence(intp n_basins, intp n_groups) noexcept nogil:
-    """As in controlling false discoveries: more for many candidates, less where many borders hold."""
+    """As in controlling false discoveries: more for many candidates, less where many hold."""
     return SIGNIFICANCE + SIGNIFICANCE_GROWTH * log(n_basins / <double>n_groups)
 
 

@@ -170,12 +170,14 @@ cdef class Rows:
                     &self.source, start + i, 1, &row, &buffer
                 ) else 0
             elif self.source.weights != NULL:
-                weights[i] = self.source.weights[locate(&self.source, start + i, &one) - self.source.start]
+                weights[i] = self.source.weights[
+                    locate(&self.source, start + i, &one) - self.source.start
+                ]
         free_buffer(&buffer)
         return weights.base
 
     def moments(self, ThreadPool pool not None):
-        """The total weight; each feature's weight without NaNs, mean and sum of squared deviations."""
+        """The total weight; each feature's weight without NaNs, mean and squared deviations."""
         cdef double[:, ::1] sums = np.zeros((4, self.source.n_features))
         cdef Moments moments = Moments(0, &sums[0, 0], &sums[1, 0], &sums[2, 0], &sums[3, 0])
         with nogil:

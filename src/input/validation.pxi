@@ -77,7 +77,7 @@ cdef int raise_failure(const Source* source, Outcome outcome) except -1 with gil
 cdef str describe_bad_value(double value, row, column):
     where = f"at row {row}, column {column!r}"
     if isnan(value):
-        return f"X contains NaN {where}. Fill it in, or see the parameter missing"
+        return f"X contains NaN {where}. Fill it in, or pass missing='skip' or 'mean'"
     if isinf(value):
         return f"X contains infinity {where}"
     return (

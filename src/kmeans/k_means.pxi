@@ -116,7 +116,8 @@ def k_means(
     """
     cdef Source source = rows.source
     cdef intp n = source.n_rows, d = source.n_features, n_given = 1 if start is None else count
-    cdef bint is_done = False, as_bytes = KD_FEATURES < d <= MAX_BYTE_FEATURES and d >= FEWEST_BYTE_FEATURES
+    cdef bint is_done = False
+    cdef bint as_bytes = KD_FEATURES < d <= MAX_BYTE_FEATURES and d >= FEWEST_BYTE_FEATURES
     cdef int32_t[::1] labels
     cdef Arena arena = Arena(NULL)
     cdef KMeans kmeans

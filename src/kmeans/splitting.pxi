@@ -28,7 +28,7 @@ cdef intp far_member(KMeans* kmeans, intp slot, KWorker* worker) noexcept nogil:
 cdef double choose_plane(
     KMeans* kmeans, intp slot, KWorker* worker, const double* origin, double* normal
 ) noexcept nogil:
-    """A plane that parts a cluster well, by 2-means on a sample. Returns its offset from `origin`."""
+    """A plane that parts a cluster, by 2-means on a sample. Returns its offset from `origin`."""
     cdef const Points* points = &kmeans.points
     cdef KCluster cluster = kmeans.clusters[slot]
     cdef const int32_t* members = kmeans.order + cluster.start
@@ -90,7 +90,7 @@ cdef void split_cluster(KMeans* kmeans, intp item, KWorker* worker) noexcept nog
 
 
 cdef intp split_worst(KMeans* kmeans, intp most, double share, bint at_random) except -1 nogil:
-    """Split up to `most` clusters, whose error is at least a share of the largest. Returns how many.
+    """Split up to `most` clusters, whose error is near enough to the largest. Returns how many.
 
     `at_random` draws them by their error instead.
     """

@@ -6,7 +6,7 @@
 
 
 cdef inline vfloat cost_of_joining(vfloat squares, vfloat shares, vfloat inverses) noexcept nogil:
-    """Per unit of the point's weight. `shares` times `inverses` is its weight over the cluster's."""
+    """Per unit of its weight. `shares` times `inverses` is its weight over the cluster's."""
     return squares / (splat_f(1) + shares * inverses)
 
 

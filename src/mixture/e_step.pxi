@@ -123,7 +123,8 @@ cdef void weigh_part(void* argument, intp part, intp worker) noexcept nogil:
     cdef Mixture* job = <Mixture*>argument
     cdef Row rows[CHUNK_ROWS]
     cdef double* sums = NULL if job.sums == NULL else job.sums + part * job.n_sums
-    cdef intp i, n, first, d = job.source.n_features, position = job.round_start + part * job.part_rows
+    cdef intp i, n, first, d = job.source.n_features
+    cdef intp position = job.round_start + part * job.part_rows
     cdef intp end = min(position + job.part_rows, job.source.n_rows)
     while position < end:
         n = min(chunk_rows(&job.source), end - position)

@@ -45,7 +45,9 @@ cdef void assign_clusters(
     """Turn each row's slot into its cluster, and measure its distance from that one's centre."""
     cdef intp i, cluster, d = scan.source.n_features
     for i in range(n if scan.clusters != NULL else 0):
-        if rows[i].slot >= 0 and scan.reaches != NULL and sq_distances[i] > scan.reaches[rows[i].slot]:
+        if rows[i].slot >= 0 and scan.reaches != NULL and (
+            sq_distances[i] > scan.reaches[rows[i].slot]
+        ):
             rows[i].slot = -1
         cluster = rows[i].slot = scan.clusters[rows[i].slot] if rows[i].slot >= 0 else -1
         if cluster < 0 or scan.centers == NULL:

@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdint.h>
 
-#if defined(__GNUC__) && VECTOR_BYTES > 0
+#if VECTOR_BYTES > 0
 #define VECTOR(type, bytes) \
     type __attribute__((vector_size(bytes), aligned(sizeof(type)), may_alias))
 typedef VECTOR(float, VECTOR_BYTES) vfloat;

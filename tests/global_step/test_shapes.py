@@ -83,7 +83,7 @@ def test_strays_do_not_become_clusters_and_can_be_left_out(rng, n):
 
 @pytest.mark.parametrize("count", ["auto", 1, 2, 7, 60, 900])
 def test_any_count_is_a_cut_of_the_dendrogram(rng, count):
-    model = cluster(draw("rings", 1500, rng)[0], count, shape="any")
+    model = cluster(draw("rings", 2400, rng)[0], count, shape="any")
     assert model.n_clusters == (3 if count == "auto" else count)
     assert hierarchy.is_valid_linkage(model.linkage_matrix)
     cut = hierarchy.fcluster(model.linkage_matrix, model.n_clusters, "maxclust")

@@ -125,7 +125,7 @@ def test_a_column_of_vectors_is_the_features(holder):
 def test_vectors_of_two_lengths_or_beside_other_columns(holder):
     with pytest.raises(ValueError, match="1 values at row 2, where the others have 2"):
         cluster(VECTORS[holder]([[1.0, 2], [3.0, 4], [5.0]]), 2)
-    with pytest.raises(ValueError, match="vectors in the column 'v'.*alone"):
+    with pytest.raises(ValueError, match=r"vectors in the column 'v'.*alone"):
         cluster(pa.table({"id": [1, 2], "v": [[1.0], [2.0]]}), 2)
 
 
