@@ -11,7 +11,7 @@ import pytest
 import report
 import workloads
 
-ROWS = []
+ROWS = {}  # by test
 TURNS = 4
 TURN_SECONDS = 0.2  # a call is repeated for this long in each turn, and its best time counts
 SLOW_SECONDS = 4  # a longer call runs once
@@ -21,7 +21,9 @@ def pytest_addoption(parser):
     parser.addoption("--data", type=Path, help="a folder of .npz files, each with X and perhaps y")
     parser.addoption("--seed", type=int, help="for the generated data (default: a fresh one)")
     parser.addoption("--large", action="store_true", help="run the command on full-size files")
-    parser.addoption("--write-docs", action="store_true", help="rewrite docs/performance.md")
+    parser.addoption(
+        "--write-docs", action="store_true", help="add this run to docs/performance.md"
+    )
 
 
 def pytest_configure(config):
@@ -40,9 +42,14 @@ def pytest_generate_tests(metafunc):
             metafunc.parametrize(name, paths, ids=lambda path: path.stem)
 
 
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: report.file_number(item.nodeid))
+
+
 def pytest_terminal_summary(terminalreporter, config):
     if ROWS:
-        terminalreporter.write(f"\n{report.machine()}\n\n{report.tables(ROWS)}")
+        rows = [row for each in ROWS.values() for row in each]
+        terminalreporter.write(f"\n{report.machine()}\n\n{report.tables(rows)}")
         if config.getoption("--write-docs"):
             report.write_page(ROWS)
 
@@ -71,12 +78,15 @@ def race(benchmark):
 
     A test's first call is also recorded by pytest-benchmark, for its --benchmark-compare.
     """
+    is_first = True
 
     def run(*calls):
+        nonlocal is_first
         runners = [Runner(call) for call in calls]
         for runner in runners * TURNS:
             runner.take_turn()
-        if benchmark.stats is None:
+        if is_first:
+            is_first = False
             benchmark.pedantic(calls[0], rounds=1 if runners[0].seconds > TURN_SECONDS else 3)
         return runners
 
@@ -89,8 +99,8 @@ def data_folder(request):
 
 
 @pytest.fixture
-def record():
-    return lambda *row: ROWS.append(report.Row(*row))
+def record(request):
+    return lambda *row: ROWS.setdefault(request.node.nodeid, []).append(report.Row(*row))
 
 
 @pytest.fixture
@@ -105,6 +115,6 @@ def compare(record):
             "Baseline" if cost else "Peer": report.duration(other),
         }
         columns = {"Work": work, **times, "Cost" if cost else "Speed-up": f"{ratio:.2f}×", **more}
-        record(table, columns, judged or ratio, target)
+        record(table, columns, judged or ratio, target, other / own)
 
     return add

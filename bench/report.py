@@ -1,9 +1,11 @@
 """The results as Markdown tables and a chart."""
 
+import json
 import platform
 import re
 from importlib.metadata import version
 from pathlib import Path
+from statistics import geometric_mean
 from typing import NamedTuple
 
 from workloads import CORES, settings
@@ -12,9 +14,13 @@ from birch_fast._runtime import level
 
 PAGE = Path(__file__).parents[1] / "docs" / "performance.md"
 PACKAGES = ["birch-fast", "numpy", "scikit-learn", "scipy", "betula-cluster", "betulars",
-            "fastcluster", "superkmeans", "faiss-cpu", "pyarrow"]  # fmt: skip
-CHARTED = ["Defaults against betula-cluster", "Public data against betula-cluster",
-           "The drop-in against scikit-learn"]  # fmt: skip
+            "fastcluster", "superkmeans", "faiss-cpu", "pyarrow", "river"]  # fmt: skip
+RESULTS = PAGE.parents[1] / ".benchmarks" / "page.json"
+# The page takes the tables whose titles name a peer or a public suite, and the one on Dask.
+PUBLISHED = re.compile(
+    r"betula|scikit-learn|SciPy|KMeans|faiss|IsolationForest|pairwise_|linkage|peer"
+    r"|ROC AUC|suite of shapes|digits|Dask"
+)
 
 
 class Target(NamedTuple):
@@ -40,6 +46,7 @@ class Row(NamedTuple):
     columns: dict
     value: float | None = None
     target: Target | None = None
+    speed_up: float | None = None
 
 
 def duration(seconds):
@@ -89,32 +96,55 @@ def machine():
     )
 
 
-def write_page(rows):
-    method = PAGE.read_text("utf-8").partition("## Results\n")[0]
-    chart = "![Speed-ups over the peers](speed.png)"
-    PAGE.write_text(f"{method}## Results\n\n{machine()}\n\n{chart}\n\n{tables(rows)}", "utf-8")
-    draw(rows).savefig(PAGE.with_name("speed.png"), dpi=100)
+def merge(rows_by_test):
+    """Add a run to the saved ones, in place of its tests' earlier rows. Returns all, in file order."""
+    saved = json.loads(RESULTS.read_text("utf-8")) if RESULTS.exists() else {}
+    for test, rows in rows_by_test.items():
+        saved[test] = [row._replace(value=None, target=None) for row in rows]
+    RESULTS.parent.mkdir(exist_ok=True)
+    RESULTS.write_text(json.dumps(saved, default=str), "utf-8")
+    return [Row(*row) for test in sorted(saved, key=file_number) for row in saved[test]]
+
+
+def file_number(test):
+    match = re.search(r"test_(\d+)_\w+\.py", test)
+    return int(match[1]) if match else 0
+
+
+def write_page(rows_by_test):
+    rows = [row for row in merge(rows_by_test) if PUBLISHED.search(row.table)]
+    timed = [row for row in rows if row.speed_up]
+    losses = [
+        f"- {row.table}: {row.columns['Work']}. The peer is {1 / row.speed_up:.2f}× as fast."
+        for row in timed
+        if row.speed_up < 1
+    ]
+    parts = [PAGE.read_text("utf-8").partition("## Results\n")[0] + "## Results", machine()]
+    if timed:
+        draw(timed).savefig(PAGE.with_name("speed.png"), dpi=100)
+        parts += ["![Speed-ups over the peers](speed.png)", "### Where a peer is faster"]
+        parts.append("\n".join(losses) or "In none of the rows below.")
+    PAGE.write_text("\n\n".join([*parts, tables(rows)]), "utf-8")
 
 
 def draw(rows):
     from matplotlib.figure import Figure
 
-    groups = {title: [row for row in rows if row.table == title] for title in CHARTED}
-    groups = {title: group for title, group in groups.items() if group}
-    heights = [len(group) + 2 for group in groups.values()]
-    figure = Figure(figsize=(8, 0.26 * sum(heights) + 0.5), layout="constrained")
-    axes = figure.subplots(len(groups), squeeze=False, height_ratios=heights)[:, 0]
-    for ax, (title, group) in zip(axes, groups.items(), strict=True):
-        places = range(len(group))
-        ax.barh(places, [row.value for row in group], color="#8fb8de")
-        for name, colour in (("floor", "#c0392b"), ("goal", "black")):
-            limits = [getattr(row.target, name) for row in group]
-            ax.plot(limits, places, "|", color=colour, markersize=11, markeredgewidth=2, label=name)
-        ax.set_yticks(
-            places, [f"{row.columns['Work']}:  {row.value:.1f}×" for row in group], size=8
-        )
-        ax.set_title(title, size=10)
-        ax.invert_yaxis()
-    axes[-1].legend(loc="lower right", fontsize=8)
-    axes[-1].set_xlabel("times faster")
+    groups = {}
+    for row in rows:
+        groups.setdefault(row.table.replace("`", ""), []).append(row.speed_up)
+    means = [geometric_mean(group) for group in groups.values()]
+    figure = Figure(figsize=(10, 0.3 * len(groups) + 1), layout="constrained")
+    ax = figure.subplots()
+    ax.barh(range(len(groups)), [mean - 1 for mean in means], left=1, color="#8fb8de")
+    for place, group in enumerate(groups.values()):
+        ax.plot(group, [place] * len(group), ".", color="black", markersize=4)
+    names = [f"{title}:  {mean:.1f}×" for title, mean in zip(groups, means, strict=True)]
+    ax.set_yticks(range(len(groups)), names, size=9)
+    ax.axvline(1, color="black", linewidth=0.8)
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter("{x:g}×")
+    ax.xaxis.set_minor_formatter("")
+    ax.set_xlabel("times faster (bar: geometric mean; dot: one row)")
+    ax.invert_yaxis()
     return figure
