@@ -88,6 +88,8 @@ def model_from_state(state: State, check: bool, foreign: object = None) -> Model
         return Model(summary, parameters, names)
     is_pending = bool(state.header.get("pending"))
     partition = _read_partition(reader, summary, parameters, state.header.get("rule"), is_pending)
+    if check:
+        _require_usable(partition.rule)
     labels = (
         reader.indices("labels", None, len(partition.centers))
         if "labels" in reader.arrays
@@ -95,9 +97,24 @@ def model_from_state(state: State, check: bool, foreign: object = None) -> Model
     )
     model = Model(summary, parameters, names, partition, labels, is_pending)
     if stream := state.header.get("stream"):
-        model.drift = stream["drift"] and Drift(*map(float, stream["drift"]))
+        drift = stream["drift"]
+        model.drift = None if drift is None else Drift._make(map(float, drift))
         model.was_read = bool(stream["was_read"])
     return model
+
+
+def _require_usable(rule: Rule) -> None:
+    """Arrays that are each in range may still make a rule that can label no row."""
+    if isinstance(rule, NearestTarget) and not len(rule.targets):
+        raise ValueError("there is nothing to label rows by")
+    if isinstance(rule, Mixture):
+        if not rule.shares.any():
+            raise ValueError("the mixture has no weight")
+        with np.errstate(all="ignore"):  # factored as correlations, as labelling does
+            scales = np.sqrt(np.einsum("kii->ki", rule.covariances))[:, None, :]
+            factors = np.linalg.cholesky(rule.covariances / scales / scales.transpose(0, 2, 1))
+        if not np.isfinite(factors).all():
+            raise ValueError("a covariance is not positive definite")
 
 
 def _read_partition(
@@ -130,7 +147,8 @@ def _read_partition(
         d = summary.n_features
         rule = Mixture(
             centers, reader.floats("rule_covariances", (count, d, d), low=-np.finfo(float).max),
-            reader.floats("rule_shares", (count,)), float(reader.floats("rule_limit", (), high=np.inf)),
+            reader.floats("rule_shares", (count,)),
+            float(reader.floats("rule_limit", (), high=np.inf)),
         )  # fmt: skip
     elif kind is None and not (count and _labelled_by_centers_in_format_1(parameters)):
         rule = NearestTarget(summary.snapshot().subclusters.centers, labels)

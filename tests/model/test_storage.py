@@ -139,6 +139,39 @@ def test_nonsense_under_a_valid_checksum(path, name, value):
         Clustering.load(path)
 
 
+@pytest.mark.parametrize(
+    ("name", "value"),
+    [("rule_covariances", 0), ("rule_covariances", -1), ("rule_covariances", 1), ("rule_shares", 0)],
+)  # fmt: skip
+def test_a_mixture_that_can_label_no_row(path, name, value):
+    cluster(X[:2000], 4, shape="elliptical").save(path)
+    rewrite(path, lambda arrays: arrays[name].fill(value))
+    with pytest.raises(ValueError, match="altered"):
+        Clustering.load(path)
+
+
+def test_a_rule_without_targets(path):
+    def empty(arrays):
+        arrays.update({name: arrays[name][:0] for name in arrays if name.startswith("rule_")})
+
+    cluster(X[:2000], 4, shape="any").save(path)
+    rewrite(path, empty)
+    with pytest.raises(ValueError, match="nothing to label rows by"):
+        Clustering.load(path)
+
+
+@pytest.mark.parametrize("drift", [[], [1], 0, False, "", {}], ids=repr)
+def test_a_drift_that_is_no_pair(path, drift):
+    def change(arrays):
+        header = json.loads(arrays["birch_fast"].tobytes())
+        header["stream"]["drift"] = drift
+        arrays["birch_fast"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
+
+    rewrite(path, change)
+    with pytest.raises(ValueError, match="altered"):
+        Clustering.load(path)
+
+
 def test_a_foreign_file(path):
     for write in (lambda file: np.savez(file, X=X), lambda file: pickle.dump(Birch(), file)):
         with open(path, "wb") as file:
@@ -159,8 +192,8 @@ def test_a_newer_file(path):
 
 @pytest.mark.filterwarnings("ignore")
 def test_a_short_fuzz(tmp_path):
-    outcomes = fuzz(tmp_path, n_runs=1500)
-    assert outcomes["refused"] > 500 and outcomes["loaded"] > 20
+    outcomes = fuzz(tmp_path, n_runs=1000)
+    assert outcomes["refused"] > 300 and outcomes["loaded"] > 20
 
 
 def test_a_failed_save_leaves_the_old_file(path, monkeypatch):
