@@ -99,7 +99,9 @@ def test_drift(request, record, kind):
             [partial(CluStream, count, 3 * count, time_window=4 * RIVER_ROWS, time_gap=RIVER_ROWS, seed=0)],
             by_river, thinned, 1),
     }  # fmt: skip
-    runs = {"Ours": (own_ari, own_rate), **peers}
+    # Given no count, as DBSTREAM is. The verdicts are those of the faster setting, with the count.
+    uncounted = at_its_best([partial(Birch, "auto", half_life=len(first))], by_birch, batches, 1)
+    runs = {"Ours": (own_ari, own_rate), 'Ours, `"auto"`': uncounted, **peers}
     best_ari, best_rate = map(max, zip(*peers.values(), strict=True))
     gain = own_rate / best_rate
     rates = {name: f"{rate / 1000:,.1f}k" for name, (_, rate) in runs.items()}

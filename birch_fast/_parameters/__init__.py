@@ -108,7 +108,11 @@ class Parameters:
     def are_those_of(self, estimator: object, names: tuple[str, ...]) -> bool:
         """Whether it holds these very objects, which then need no second check."""
         values_of = attrgetter(*names)
-        return all(map(is_, values_of(self), values_of(estimator)))
+        own, given = values_of(self), values_of(estimator)
+        return all(map(is_, own, given)) or all(
+            a is b or (type(a) is float and type(b) is int and a == b)  # as the check converts it
+            for a, b in zip(own, given, strict=True)
+        )
 
     def for_tree(self) -> "Parameters":
         return Parameters(n_clusters=None, n_jobs=self.n_jobs, **self.as_dict(TREE_PARAMETERS))

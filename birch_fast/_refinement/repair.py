@@ -73,8 +73,9 @@ def fill_up(
     n_futile, n_filled = 0, int(np.count_nonzero(totals.weights))
     if n_filled >= count or totals.inertia == 0:
         return partition, totals
+    found = totals.about(partition.centers)  # the centres mostly serve, and the means cost a scan
+    is_first = True
     while True:
-        found = scanner.scan(partition, core.Detail.OFFSETS).about_means(partition.centers)
         found = found.subset(found.weights > 0)
         n_futile += len(found.weights) <= n_filled
         n_filled = len(found.weights)
@@ -84,8 +85,12 @@ def fill_up(
         if n_futile > MOST_FUTILE_SPLITS:
             worst = worst[:0]
         partition = partition.with_clusters(_halved(found, worst, n_filled + n_futile))
-        if not len(worst):
-            return partition, scanner.scan(partition, core.Detail.SIZES)
+        if not len(worst) or is_first:
+            totals = scanner.scan(partition, core.Detail.SIZES)
+            if not len(worst) or np.count_nonzero(totals.weights) == count:
+                return partition, totals
+        found = scanner.scan(partition, core.Detail.OFFSETS).about_means(partition.centers)
+        is_first = False
 
 
 def narrow(partition: Partition, diameter: float, scanner: Scanner) -> tuple[Partition, Totals]:

@@ -34,8 +34,10 @@ cdef void fade(Tree* tree, double factor, double least_threshold) noexcept nogil
             heaviest, total, squares = max(heaviest, weight), total + weight, squares + weight ** 2
         leaf = leaf.next
     # While the rows spread over most of the budget, a lower threshold would only rise again.
-    if total ** 2 <= WELL_USED * tree.max_entries * squares:
-        tree.threshold = max(tree.threshold * factor, least_threshold)
+    # It comes down gently at first, since among wide rows a small step makes many new subclusters.
+    cdef double unused = 1 - total ** 2 / max(WELL_USED * tree.max_entries * squares, DBL_MIN)
+    if unused > 0:
+        tree.threshold = max(tree.threshold * factor ** (unused ** 3), least_threshold)
     cdef double least = min(FADED * total / max(tree.n_rows, before), heaviest)
     leaf = tree.first_leaf
     while leaf != NULL:
