@@ -36,7 +36,7 @@ def finish_centers(partition: Partition, count: int, scanner: Scanner) -> Partit
     if not scanner.will_label:
         return partition
     totals = scanner.scan(partition, core.Detail.SIZES)
-    filled, totals = fill_up(partition, totals, count, scanner)
+    filled, totals = fill_up(partition, totals, count, scanner, are_means=True)
     if filled is not partition:
         labels = filled.rule.label_points(partition.centers, scanner.pool)
         filled = replace(filled, subcluster_labels=labels[partition.subcluster_labels])
@@ -67,15 +67,20 @@ def _without_empty(
 
 
 def fill_up(
-    partition: Partition, totals: Totals, count: int, scanner: Scanner
+    partition: Partition, totals: Totals, count: int, scanner: Scanner, are_means: bool = False
 ) -> tuple[Partition, Totals]:
-    """Split the clusters of most error until `count` have rows, or none can be split."""
+    """Split the clusters of most error until `count` have rows, or none can be split.
+
+    Where the centres are already means, the first split needs no scan to find those.
+    """
     n_futile, n_filled = 0, int(np.count_nonzero(totals.weights))
     if n_filled >= count or totals.inertia == 0:
         return partition, totals
-    found = totals.about(partition.centers)  # the centres mostly serve, and the means cost a scan
-    is_first = True
     while True:
+        if are_means:
+            found = totals.about(partition.centers)
+        else:
+            found = scanner.scan(partition, core.Detail.OFFSETS).about_means(partition.centers)
         found = found.subset(found.weights > 0)
         n_futile += len(found.weights) <= n_filled
         n_filled = len(found.weights)
@@ -85,12 +90,11 @@ def fill_up(
         if n_futile > MOST_FUTILE_SPLITS:
             worst = worst[:0]
         partition = partition.with_clusters(_halved(found, worst, n_filled + n_futile))
-        if not len(worst) or is_first:
+        if not len(worst) or are_means:
             totals = scanner.scan(partition, core.Detail.SIZES)
             if not len(worst) or np.count_nonzero(totals.weights) == count:
                 return partition, totals
-        found = scanner.scan(partition, core.Detail.OFFSETS).about_means(partition.centers)
-        is_first = False
+        are_means = False
 
 
 def narrow(partition: Partition, diameter: float, scanner: Scanner) -> tuple[Partition, Totals]:

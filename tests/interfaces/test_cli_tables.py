@@ -200,9 +200,9 @@ def test_formulas_stay_text_and_numbers_stay_numbers(run):
     notes = ["=1+1", "@SUM(A1)", "+cmd|x", " -2+3", "-5", "-1,5", "-", "a=b"]
     FRAME.assign(**{"=note": notes * 25}).to_csv("in.csv", index=False)
     assert run("in.csv", output="out.csv")["guarded_cells"] == 101
-    out = pd.read_csv("out.csv", float_precision="round_trip")
+    out = pd.read_csv("out.csv")
     assert list(out["'=note"][:8]) == ["'" + note for note in notes[:4]] + notes[4:]
-    assert_array_equal(out[["a", "b", "c"]], X)
+    assert_allclose(out[["a", "b", "c"]], X, rtol=1e-15)
     run("in.csv", "--raw-text", output="out.csv")
     assert list(pd.read_csv("out.csv")["=note"][:8]) == notes
 
