@@ -6,7 +6,7 @@ Those of the compiled core are in src/tuning.pxi. None of them decides whether a
 # The automatic budget
 SUBCLUSTERS_PER_CLUSTER = 10  # with fewer, Phase 3 cannot place the borders well
 MIN_BUDGET = 1000  # a smaller tree is hardly faster to build
-NARROW_BUDGET = 8, 1500  # up to so many features, this finer tree costs a millisecond
+NARROW_BUDGET = 8, 1500  # up to so many features, a finer tree costs only milliseconds
 FEW_CLUSTERS_BUDGET = 50, 500  # for each cluster, and at least: Phase 4 makes up for the rest
 AUTOMATIC_BYTES = 256 * 10**6  # what the automatic budget keeps a fit within
 BYTES_PER_VALUE = 64  # of a centre, counting half-empty nodes and the copies that Phase 3 makes
@@ -43,6 +43,7 @@ DIRECTION_SCANS = 10  # sparse rows settle by angle within about this many
 OVERSHOOT = 1.8  # below 2 a longer step still lowers the error, and it saves scans
 SAMPLED_PER_CLUSTER = 1000  # a mean of n rows adds 1 / n to the error
 FEWEST_SAMPLED = 50000, 4 * 10**6  # rows, or else values: fewer save next to no time
+CHEAP_SAMPLE = 8  # with so many times its rows, a sample does all the refining
 STEADYING_ROWS = 200  # a centre with this few rows in a sample takes half its step
 SPLIT_OFFSET = 1e-3  # of a radius: a cluster's two halves then take few rows from other clusters
 

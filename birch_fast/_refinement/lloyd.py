@@ -36,7 +36,12 @@ def refine_centers(
         if sample is rows and len(seeds) < tuning.MANY_CLUSTERS:
             sample = None
     # Centres that are sure to move do so before the first full scan, which may then be the last.
-    if sample and (not parameters.compute_labels or _are_crowded(partition, scanner.pool)):
+    is_cheap = bool(sample and rows and len(rows) >= tuning.CHEAP_SAMPLE * len(sample))
+    if is_cheap and not is_tight:
+        most = 1
+    if sample and (
+        is_cheap or not parameters.compute_labels or _are_crowded(partition, scanner.pool)
+    ):
         partition, sample = _improved_on(sample, partition, scanner.pool), None
         if not (parameters.compute_labels or is_tight):
             return partition, None
