@@ -36,11 +36,17 @@ SCORE_NEIGHBOURHOOD = 0.01  # of the weight: small enough to lie within one of m
 SCORE_SOFTENING = 0.1  # of a neighbourhood's squared radius: with less, duplicates decide
 
 # refine="auto": the most scans, and the share of the error that another must promise to gain
-CHEAP_SCANS = 10, 3e-4  # of a sample, or of rows that are few and in memory
+CHEAP_SCANS = 8, 5e-4  # of a sample, or of rows that are few and in memory
+NARROW_SCANS = (
+    30,
+    1e-4,
+)  # the same for rows of few features, each of which takes under a millisecond
+NARROW_FEATURES = 12
 COSTLY_SCANS = 3, 5e-3  # each costs about as much as the rest of the fit
 SPARSE_SCANS = 20, 3e-5  # a few hundred subclusters say little about sparse rows
 DIRECTION_SCANS = 10  # sparse rows settle by angle within about this many
 OVERSHOOT = 1.8  # below 2 a longer step still lowers the error, and it saves scans
+MOMENTUM = 0.8  # of the step before, added to each: overlapping clusters slide a long way
 SAMPLED_PER_CLUSTER = 1000  # a mean of n rows adds 1 / n to the error
 FEWEST_SAMPLED = 50000, 4 * 10**6  # rows, or else values: fewer save next to no time
 CHEAP_SAMPLE = 8  # with so many times its rows, a sample does all the refining

@@ -8,6 +8,7 @@ cimport cython
 from cpython.buffer cimport PyBUF_FORMAT, PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.pycapsule cimport PyCapsule_New
+from cpython.ref cimport Py_DECREF, Py_INCREF
 from libc.float cimport DBL_MAX, DBL_MIN, FLT_MAX
 from libc.math cimport (
     INFINITY, NAN, exp, exp2, fabs, frexp, isinf, isnan, ldexp, log, signbit, sqrt, sqrtf,
@@ -44,7 +45,10 @@ include "neighbors/scores.pxi"
 include "neighbors/lanes.pxi"
 include "neighbors/recheck.pxi"
 include "neighbors/bytes.pxi"
+include "neighbors/principal_axes.pxi"
 include "neighbors/byte_search.pxi"
+include "neighbors/guesses.pxi"
+include "neighbors/few_centers.pxi"
 include "neighbors/cells.pxi"
 include "neighbors/grid.pxi"
 include "neighbors/kd_tree.pxi"
@@ -68,6 +72,7 @@ include "cftree/block_absorption.pxi"
 include "cftree/blocks.pxi"
 include "cftree/build.pxi"
 include "cftree/state.pxi"
+include "cftree/bulk_loading.pxi"
 include "cftree/tree.pxi"
 include "cftree/pooling.pxi"
 
@@ -83,9 +88,11 @@ include "hierarchy/ward.pxi"
 include "hierarchy/linkage.pxi"
 include "kmeans/points.pxi"
 include "kmeans/state.pxi"
+include "kmeans/means.pxi"
 include "kmeans/splitting.pxi"
 include "kmeans/rivals.pxi"
 include "kmeans/steps.pxi"
+include "kmeans/seeding.pxi"
 include "kmeans/breathing.pxi"
 include "kmeans/k_means.pxi"
 include "density/neighborhoods.pxi"

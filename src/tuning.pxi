@@ -21,7 +21,8 @@ cdef enum:
     FEWEST_IN_KD_TREE = 700  # centres: fewer are screened sooner than the tree is descended
     MAX_GROUPS = 1024  # the table of distances between pivots then takes 4 MB
     FEWEST_AS_BYTES = 96  # centres: against fewer, rounding a row costs more than it saves
-    NARROWEST_AS_BYTES = 32  # features: on narrower rows, reading the scores takes most of the time
+    NARROWEST_AS_BYTES = 32  # features: on narrower rows, reading the scores takes most time,
+    FEWEST_NARROW_AS_BYTES = 2000  # and only among so many centres do the slices make up for it
     RETRY_TURNS = 64  # searches after which a shortcut that did not pay is tried again
     VISIT_WORK = 1200  # multiply-adds that a row's visit to a group costs besides its centres
     PREFIX_FEATURES = 16  # enough to tell separated clusters apart, in two cache lines
@@ -59,14 +60,19 @@ cdef enum:
     WIDE_RIVALS = 128  # for 32 features and more: half as many raise the error by half a percent
     MOST_RIVALS = 512  # scored at a time, which is room for every list
     POINT_BATCH = 32  # scored together, so that their scores stay in the first-level cache
+    MOST_SEEDS = 128  # first clusters from a sample: with more, one pass costs more than splitting
+    SEED_SAMPLE = 64  # points for each of them
+    SORTED_BYTES = 1 << 21  # of points: fewer stay in the cache in any order
+    PORTION_POINTS = 1024  # of a cluster in one task: enough to pay for laying out its rivals
     SPLIT_SAMPLE = 64  # members that choose the plane of a split; steps correct it later
     SPLIT_STEPS = 2  # of 2-means on that sample
     MOST_STEPS = 50  # in one descent
     FEWEST_MOVED = 5  # clusters that a breath adds and removes: fewer seldom escape an optimum
+    LISTED_BREATHS = 2  # that share one listing of the rivals
     PATIENCE = 8  # breaths that may fail
 cdef double SPLIT_SHARE = 0.6  # of the largest error: the halves of a split mostly have less
 cdef double MOST_ROUNDING = 0.02  # of the error: more from bytes would begin to misplace points
-cdef double RELISTING_GAIN = 3e-3  # of the error: after such a gain, the rivals are listed anew
+cdef double RELISTING_GAIN = 1.5e-2  # of the error: after such a gain, the rivals are listed anew
 # Shares of the error at which a descent stops:
 cdef double TRIAL_GAIN = 1e-2  # with the added clusters, which are only to be ranked
 cdef double ROUGH_GAIN = 1e-3  # during the search

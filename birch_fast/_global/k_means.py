@@ -1,5 +1,7 @@
 """Round clusters: k-means on the subclusters."""
 
+import numpy as np
+
 from .. import _tuning as tuning
 from .._feature import CFArray
 from .._input import Indices, rows_of
@@ -44,4 +46,4 @@ def k_means(
         rows_of(points.centers, points.weights),
         count if start is not None else min(count, len(points.weights)), pool,
         start=start, inner_sse=points.sse.sum(), tolerance=1e-6, work=work,
-    )[0]  # fmt: skip
+    )[0].astype(np.intp)  # fmt: skip

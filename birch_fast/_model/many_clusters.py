@@ -10,6 +10,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._feature import CFArray
+from .._input import rows_of
 from .._labelling import NearestTarget, Partition
 from .._parameters import Parameters
 from .._runtime import core
@@ -46,15 +47,18 @@ def cluster_rows(
     )  # fmt: skip
     if found is None:
         return None
-    labels, centers, pieces = found
-    subclusters = CFArray(*core.pool_rows(rows, pieces, pool))
-    owners = np.empty(len(subclusters.weights), np.intp)
+    labels, pieces = found
+    pooled, order = core.pool_rows(rows, pieces, pool)
+    subclusters, owners = CFArray(*pooled), np.empty(len(pooled[1]), np.int32)
     owners[pieces] = labels
+    rows.use_order(order, np.repeat(owners, np.bincount(pieces)))  # for the scan that labels them
     if not subclusters.weights.all():
         owners, subclusters = (
             owners[subclusters.weights > 0],
             subclusters.subset(subclusters.weights > 0),
         )
-    summary.load(subclusters, len(rows))
-    clusters = subclusters.pooled(owners, len(centers))  # the exact means
-    return Partition.of(clusters, NearestTarget(clusters.centers), owners)
+    summary.load(subclusters, len(rows), pool)
+    points = rows_of(subclusters.centers, subclusters.weights)
+    clusters = CFArray(*core.pool_rows(points, owners, pool)[0])  # the exact means
+    clusters = clusters._replace(sse=clusters.sse + np.bincount(owners, subclusters.sse))
+    return Partition.of(clusters, NearestTarget(clusters.centers), owners.astype(np.intp))

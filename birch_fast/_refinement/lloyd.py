@@ -1,6 +1,8 @@
 """Moving the centres to the means of their rows, scan by scan."""
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -21,51 +23,77 @@ def refine_centers(
 
     `is_tight` says that clusters may be empty or missing. `corrections` multiply measured radii.
     """
-    seeds, automatic, rows = partition.centers, parameters.refine == "auto", scanner.resident
-    if automatic and not (parameters.compute_labels or rows or is_tight):
+    count, rows = len(partition.centers), scanner.resident
+    scan = partial(scanner.scan, detail=core.Detail.OFFSETS)
+    needs_scan = parameters.compute_labels or is_tight
+    if parameters.refine != "auto":
+        most, tolerance = parameters.refine, 0.0
+    elif not (needs_scan or rows):
         return partition, None
-    most, tolerance, sample = parameters.refine, 0.0, None
-    if automatic and scanner.is_sparse:
+    elif scanner.is_sparse:
         most, tolerance = tuning.SPARSE_SCANS
         if not parameters.outliers:
             partition = _settle_directions(partition, scanner)
-    elif automatic:
-        if rows is not None and not parameters.outliers:
-            sample = _sample_of(rows, *seeds.shape)
-        most, tolerance = tuning.CHEAP_SCANS if rows and sample is rows else tuning.COSTLY_SCANS
-        if sample is rows and len(seeds) < tuning.MANY_CLUSTERS:
-            sample = None
-    # Centres that are sure to move do so before the first full scan, which may then be the last.
-    is_cheap = bool(sample and rows and len(rows) >= tuning.CHEAP_SAMPLE * len(sample))
-    if is_cheap and not is_tight:
-        most = 1
-    if sample and (
-        is_cheap or not parameters.compute_labels or _are_crowded(partition, scanner.pool)
-    ):
-        partition, sample = _improved_on(sample, partition, scanner.pool), None
-        if not (parameters.compute_labels or is_tight):
-            return partition, None
-    stride = tuning.OVERSHOOT if automatic and not parameters.outliers else 1
-    for number in range(1, most):
-        totals = scanner.scan(partition, core.Detail.OFFSETS)
-        moved = _moved(partition, totals, stride)
-        if parameters.outliers is True:
-            moved = replace(moved, radii=moved.radii * corrections)
-        measuring_radii = parameters.outliers is True and number == 1
-        if totals.inertia - moved.inertia <= tolerance * totals.inertia and not measuring_radii:
-            break
-        partition, sample = _improved_on(sample, moved, scanner.pool) if sample else moved, None
     else:
-        totals = scanner.scan(partition, core.Detail.SIZES)
+        sample = _sample_of(rows, partition) if rows and not parameters.outliers else None
+        most, tolerance = (
+            _cheap_scans(partition) if rows and sample is rows else tuning.COSTLY_SCANS
+        )
+        if rows and sample and (sample is not rows or count >= tuning.MANY_CLUSTERS):
+            is_cheap = len(rows) >= tuning.CHEAP_SAMPLE * len(sample)
+            if is_cheap or not needs_scan or _are_crowded(partition, scanner.pool):
+                partition = _improved_on(sample, partition, scanner.pool)
+            if not needs_scan:
+                return partition, None
+            most = 1 if is_cheap and not is_tight else most
+    if parameters.outliers is True and most > 1:  # the first scan measures the radii
+        partition, most = _measured(partition, scan(partition), corrections), most - 1
+    is_plain = parameters.refine != "auto" or bool(parameters.outliers)
+    step = partial(_measured, corrections=corrections if parameters.outliers is True else 1)
+    partition, totals = _descend(partition, scan, most - 1, tolerance, step if is_plain else None)
+    totals = totals or scanner.scan(partition, core.Detail.SIZES)
     if parameters.is_k_means and not parameters.outliers:
         wanted = parameters.count if parameters.threshold == "auto" else None
-        return fill_up(partition, totals, wanted or len(seeds), scanner)
+        return fill_up(partition, totals, wanted or count, scanner)
     return partition, totals
 
 
-def _sample_of(rows: core.Rows, count: int, n_features: int) -> core.Rows | None:
+def _descend(
+    partition: Partition, scan: Callable[[Partition], Totals], most: int, tolerance: float,
+    step: Callable[[Partition, Totals], Partition] | None = None, luck: float = 0,
+) -> tuple[Partition, Totals | None]:  # fmt: skip
+    """Lloyd's algorithm. Unless `step` says otherwise, the steps are lengthened while that pays.
+
+    If the centres settle within `most` scans, the last one's totals come back too. The first scan
+    must gain the share `luck` more than the others.
+    """
+    earlier, least = partition.centers, np.inf
+    for number in range(most):
+        totals = scan(partition)
+        means = (step or _measured)(partition, totals)
+        gain, enough = totals.inertia - means.inertia, (tolerance + luck) * totals.inertia
+        # Overlapping clusters slide a long way, by steps that each gain little.
+        progress, least, luck = least - means.inertia, means.inertia, 0
+        is_sliding = step is None and progress > max(enough, gain / 4)
+        if gain <= enough and not (is_sliding and number):
+            return partition, totals
+        if is_sliding:
+            steps = tuning.OVERSHOOT * (means.centers - partition.centers)
+            steps += tuning.MOMENTUM * (partition.centers - earlier) * (number < most - 1)
+            means = _at(means, partition.centers + steps)
+        earlier, partition = partition.centers if is_sliding else means.centers, means
+    return partition, None
+
+
+def _cheap_scans(partition: Partition) -> tuple[int, float]:
+    count, n_features = partition.centers.shape
+    is_narrow = n_features <= tuning.NARROW_FEATURES and count < tuning.MANY_CLUSTERS
+    return tuning.NARROW_SCANS if is_narrow else tuning.CHEAP_SCANS
+
+
+def _sample_of(rows: core.Rows, partition: Partition) -> core.Rows | None:
     """Rows that can stand for all: a sample, or all of them if they are not many more."""
-    n_rows, n_values = tuning.FEWEST_SAMPLED
+    (count, n_features), (n_rows, n_values) = partition.centers.shape, tuning.FEWEST_SAMPLED
     n = max(tuning.SAMPLED_PER_CLUSTER * count, min(n_rows, n_values // n_features))
     if count >= tuning.MANY_CLUSTERS:
         n = tuning.ROWS_PER_CLUSTER * count
@@ -83,18 +111,16 @@ def _improved_on(sample: core.Rows, partition: Partition, pool: core.ThreadPool)
         )  # fmt: skip
         is_whole = found is not None and len(found[1]) == count
         return _at(partition, found[1]) if is_whole else partition
-    most, tolerance = tuning.CHEAP_SCANS
-    for number in range(most):
-        totals = partition.labeller.scan(core.Detail.OFFSETS, None, sample, pool)
-        counts = totals.sums[:, :1]
-        moved = _moved(
-            partition, totals, tuning.OVERSHOOT * counts / (counts + tuning.STEADYING_ROWS)
-        )
-        luck = 0 if number else count / totals.n_rows  # any fresh sample seems to gain this much
-        if totals.inertia - moved.inertia <= (tolerance + luck) * totals.inertia:
-            break
-        partition = _at(partition, moved.centers)
-    return partition
+
+    def scan(clusters: Partition) -> Totals:
+        """A centre with few rows in the sample takes only part of its step."""
+        totals = clusters.labeller.scan(core.Detail.OFFSETS, None, sample, pool)
+        totals.sums[:, 2:] *= totals.sums[:, :1] / (totals.sums[:, :1] + tuning.STEADYING_ROWS)
+        return totals
+
+    most, tolerance = _cheap_scans(partition)
+    luck = count / len(sample)  # any fresh sample seems to gain this much
+    return _at(partition, _descend(partition, scan, most, tolerance, luck=luck)[0].centers)
 
 
 def _at(partition: Partition, centers: Floats) -> Partition:
@@ -123,7 +149,7 @@ def _settle_directions(partition: Partition, scanner: Scanner) -> Partition:
         targets = partition.centers * (lengths.mean() / lengths)
         by_angle = replace(partition, rule=NearestTarget(targets, np.arange(len(targets))))
         totals = scanner.scan(by_angle, core.Detail.OFFSETS)
-        moved = _moved(partition, totals, 1)
+        moved = _measured(partition, totals)
         if moved.inertia >= ceiling or not moved.weights.all():
             break
         partition = moved
@@ -132,8 +158,7 @@ def _settle_directions(partition: Partition, scanner: Scanner) -> Partition:
     return partition
 
 
-def _moved(partition: Partition, totals: Totals, stride: float | Floats) -> Partition:
-    """Each centre moved towards the mean of its rows, with the error about those means."""
-    found = totals.about_means(partition.centers)
-    centers = partition.centers + stride * (found.centers - partition.centers)
-    return partition.with_clusters(found._replace(centers=centers))
+def _measured(partition: Partition, totals: Totals, corrections: Floats | float = 1) -> Partition:
+    """With each centre at the mean of its rows."""
+    means = partition.with_clusters(totals.about_means(partition.centers))
+    return replace(means, radii=means.radii * corrections)

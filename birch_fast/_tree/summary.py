@@ -133,31 +133,11 @@ class Summary:
             lambda cover: cover.with_summary(cfs, their_cover, pool),
         )
 
-    def load(self, subclusters: CFArray, n_rows: int) -> None:
+    def load(self, subclusters: CFArray, n_rows: int, pool: core.ThreadPool) -> None:
         """Fill an empty tree with subclusters that stand in order, near ones together."""
-        levels, fill = [subclusters], self.parameters.branching_factor * 3 // 4
-        counts: list[np.ndarray] = []
-        while True:
-            nodes = np.arange(len(levels[0].weights)) // fill
-            counts.insert(0, np.bincount(nodes).astype(np.int64))
-            if nodes[-1] == 0:
-                break
-            levels.insert(0, levels[0].pooled(nodes, len(counts[0])))
-        n_nodes = sum(map(len, counts))
-        state = dict(
-            zip(CFArray._fields, map(np.concatenate, zip(*levels, strict=True)), strict=True)
-        )
-        state |= {
-            "counts": np.concatenate(counts),
-            "chain": np.arange(n_nodes - len(counts[-1]), n_nodes, dtype=np.int64),
-            # About what merging a subcluster's two halves has cost
-            "reals": np.array([np.median(subclusters.sse) / 2, 0]),
-            "integers": np.array([n_rows, self.budget.most, False], np.int64),
-        }
-        self.core.restore(state)
-        leaves = CFArray(
-            *(read_only(state[name][-len(subclusters.weights) :]) for name in CFArray._fields)
-        )
+        threshold = float(np.median(subclusters.sse)) / 2  # about what merging two halves has cost
+        self.core.load(*subclusters, threshold, n_rows, pool)
+        leaves = CFArray(*map(read_only, subclusters))
         self._snapshot = Snapshot(leaves, n_rows, leaves.weights.sum(), None, self.core.version)
 
     def merge(self, other: "Summary", pool: core.ThreadPool) -> None:

@@ -29,7 +29,10 @@ cdef void pool_task(void* argument, intp task, intp worker) noexcept nogil:
 
 
 def pool_rows(Rows rows not None, const int32_t[::1] groups, ThreadPool pool not None):
-    """(centers, weights, sse) for each group of dense rows. `groups` go by position."""
+    """(centers, weights, sse) for each group of dense rows, and the rows' order by group.
+
+    `groups` go by position.
+    """
     counts = np.bincount(groups)
     cdef intp[::1] starts = np.r_[0, np.cumsum(counts)], places = starts.copy()
     cdef intp[::1] order = np.empty(len(rows), np.intp)
@@ -51,4 +54,4 @@ def pool_rows(Rows rows not None, const int32_t[::1] groups, ThreadPool pool not
             raise_any_failure(&rows.source, job.buffers, pool.threads.size)
     finally:
         free_buffers(job.buffers, pool.threads.size)
-    return totals
+    return totals, order.base

@@ -83,6 +83,20 @@ cdef intp import_entries(
     return at + count
 
 
+cdef Node** new_nodes(Tree* tree, intp n_nodes, intp n_inner, Arena* arena) except NULL nogil:
+    """All of them or none. The leaves come last."""
+    cdef Node** nodes = <Node**>allocate(arena, n_nodes, sizeof(Node*))
+    cdef intp i, made
+    for i in range(n_nodes):
+        nodes[i] = new_node(tree, i >= n_inner)
+        if nodes[i] == NULL:
+            for made in range(i):
+                free_node(tree, nodes[made])
+            free_arena(arena)
+            out_of_memory()
+    return nodes
+
+
 cdef int import_structure(
     Tree* tree, const int64_t[::1] counts, const int64_t[::1] chain, CFArray cfs
 ) except -1:
@@ -90,14 +104,7 @@ cdef int import_structure(
     cdef intp height = check_shape(tree, counts, chain, cfs.count)
     cdef intp i, slot, at = 0, n_nodes = counts.shape[0], n_inner = n_nodes - chain.shape[0]
     cdef Arena arena = Arena(NULL)
-    cdef Node** nodes = <Node**>allocate(&arena, n_nodes, sizeof(Node*))
-    for i in range(n_nodes):
-        nodes[i] = new_node(tree, i >= n_inner)
-        if nodes[i] == NULL:
-            for slot in range(i):
-                free_node(tree, nodes[slot])
-            free_arena(&arena)
-            out_of_memory()
+    cdef Node** nodes = new_nodes(tree, n_nodes, n_inner, &arena)
     for i in range(n_nodes):
         import_entries(tree, nodes[i], cfs, at, counts[i])
         if i < n_inner:

@@ -317,6 +317,21 @@ cdef class CoreTree:
         finally:
             unlock_tree(&self.locked)
 
+    def load(
+        self, centers, weights, sse, double threshold, int64_t n_rows, ThreadPool pool not None
+    ):
+        """Fill a new tree with one or more subclusters, which keep their order."""
+        cdef CFArray cfs = cf_array_of(centers, weights, sse)
+        if centers.shape[1] != self.tree.n_features or self.tree.n_entries or not cfs.count:
+            raise ValueError("these subclusters cannot fill this tree")
+        self.lock()
+        try:
+            with nogil:
+                load_in_bulk(self.tree, cfs, &pool.threads)
+            self.tree.threshold, self.tree.n_rows = threshold, n_rows
+        finally:
+            unlock_tree(&self.locked)
+
     def fault(self):
         """The first broken invariant, or None."""
         cdef double[::1] center = np.empty(self.tree.n_features)

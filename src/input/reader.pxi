@@ -38,6 +38,7 @@ cdef struct Source:
     const double* divisors  # or NULL
     bint normalize
     const intp* order       # the row at each position, or NULL
+    const int32_t* guesses  # at each position, the centre that is likely the nearest; or NULL
     intp run_length         # nonzero for the representative order
     intp run_step
     intp sample_step        # nonzero for a sample: one run is read from each such stretch
@@ -135,6 +136,12 @@ cdef inline bint is_read_in_place(const Source* source) noexcept nogil:
         is_packed(source) and holds_doubles(source.values)
         and source.divisors == NULL and not source.normalize
     )
+
+
+cdef inline void fetch_input_row(const Source* source, intp row) noexcept nogil:
+    cdef intp line, nbytes = source.n_features * source.values.size if is_packed(source) else 0
+    for line in range(min(ceil_div(nbytes, CACHE_LINE), 16)):
+        prefetch(source.values.data + row * source.row_step + line * CACHE_LINE)
 
 
 cdef void convert_columns(const Source* source, intp first, intp n, double* out) noexcept nogil:
@@ -248,6 +255,8 @@ cdef void read_dense(
     while done < n:
         length = n - done
         first = locate(source, position + done, &length)
+        if source.order != NULL and not source.sample_step:
+            fetch_input_row(source, source.order[min(position + done + 8, source.n_rows - 1)])
         if buffered:
             values = <double*>next_cache_line(buffer.room) + done * d
             convert_rows(source, first, length, values)

@@ -28,6 +28,7 @@ cdef class Rows:
     cdef object data, names
     cdef const double[::1] weights, divisors, fill
     cdef const intp[::1] order
+    cdef const int32_t[::1] guesses
 
     def __cinit__(
         self, data, intp n_rows, intp n_features, const double[::1] weights=None,
@@ -140,6 +141,13 @@ cdef class Rows:
         if self.source.n_rows:
             self.order = order_by_hash(&self.source, &pool.threads)
             self.source.order, self.source.checked = &self.order[0], True
+
+    def use_order(self, const intp[::1] order not None, const int32_t[::1] guesses not None):
+        """From now on read the rows in this order, and try these centres first in a search."""
+        if not 0 < len(self) == order.shape[0] == guesses.shape[0] or self.source.sample_step:
+            raise ValueError("every row needs a place and a guess")
+        self.order, self.guesses = order, guesses
+        self.source.order, self.source.guesses = &order[0], &guesses[0]
 
     def to_array(self, intp start=0, n_rows=None):
         """Rows as the kernels see them, in a new dense array."""

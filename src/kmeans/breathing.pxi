@@ -18,14 +18,14 @@ cdef int remove_least_missed(KMeans* kmeans, intp n_removed) except -1 nogil:
             break
         if kmeans.losses[slot] == INFINITY:
             continue
-        clusters[slot].has_changed, nearest = True, Keyed(INFINITY, -1)
+        kmeans.standings[slot].has_changed, nearest = True, Keyed(INFINITY, -1)
         for j in range(1, choose_rivals(kmeans, slot, rivals)):
             keep_least(&nearest, 1, Keyed(
                 sq_distance(center_in(kmeans, slot), center_in(kmeans, rivals[j]), d), rivals[j]
             ))
         if nearest.index >= 0:
-            clusters[slot].is_leaving, kmeans.losses[nearest.index] = True, INFINITY
-            clusters[nearest.index].has_changed = True
+            kmeans.standings[slot].is_open, kmeans.losses[nearest.index] = False, INFINITY
+            kmeans.standings[nearest.index].has_changed = True
             n_removed -= 1
     kmeans.moves_exactly = False
     take_step(kmeans)
@@ -33,12 +33,8 @@ cdef int remove_least_missed(KMeans* kmeans, intp n_removed) except -1 nogil:
 
 
 cdef int restore_labels(KMeans* kmeans, const int32_t* labels) except -1 nogil:
-    cdef intp i
-    for i in range(kmeans.points.count):
-        if kmeans.labels[i] != labels[i]:
-            kmeans.clusters[kmeans.labels[i]].is_stale = kmeans.clusters[labels[i]].is_stale = True
-            kmeans.labels[i] = labels[i]
-    update_clusters(kmeans)
+    memcpy(kmeans.labels, labels, kmeans.points.count * sizeof(int32_t))
+    follow_labels(kmeans)
     return 0
 
 
@@ -58,14 +54,17 @@ cdef bint is_worth_searching(const KMeans* kmeans) noexcept nogil:
 
 cdef int breathe(KMeans* kmeans, intp count, double work, int32_t* best) except -1 nogil:
     """Search until it fails too often, or has done so much work. `best` is room for the labels."""
-    cdef intp n_moved = kmeans.capacity - count, failures = 0, n = kmeans.points.count
+    cdef intp n_moved = kmeans.capacity - count, failures = 0, n_breaths = 0
+    cdef intp n = kmeans.points.count
     cdef double error, least = total_sse(kmeans)
     cdef uint64_t n_steps
     memcpy(best, kmeans.labels, n * sizeof(int32_t))
     while failures < PATIENCE and work > 0 and is_worth_searching(kmeans):
         n_steps = kmeans.n_steps
         split_worst(kmeans, min(n_moved, kmeans.capacity - count_clusters(kmeans)), 0, failures > 0)
-        list_rivals(kmeans)
+        if n_breaths % LISTED_BREATHS == 0:
+            list_rivals(kmeans)
+        n_breaths += 1
         descend_k_means(kmeans, TRIAL_GAIN, 3)
         while count_clusters(kmeans) > count and kmeans.n_steps < n_steps + 8:
             remove_least_missed(kmeans, count_clusters(kmeans) - count)

@@ -21,13 +21,13 @@ cdef inline const int8_t* bytes_at(const Points* points, intp index) noexcept no
 
 
 cdef inline double add_point(
-    const Points* points, intp index, const double* origin, double* sums, intp d
+    const Points* points, intp index, double sign, const double* origin, double* sums, intp d
 ) noexcept nogil:
     """Add a point's weighted offset from `origin`, and return its weighted squared length.
 
     Bytes are offsets already, from the origin of their frame, and `origin` must then be zeros.
     """
-    cdef double weight = weight_at(points, index)
+    cdef double weight = sign * weight_at(points, index)
     cdef vdouble factors
     cdef const int8_t* bytes
     cdef intp i
@@ -94,19 +94,46 @@ cdef void store_points(void* state, intp position, const Row* rows, intp n) noex
             points.weights[position + i] = rows[i].weight
 
 
+cdef inline void copy_point(
+    Points* target, intp at, const Points* points, intp index
+) noexcept nogil:
+    cdef intp i, d = points.n_features, n_words = points.bytes.n_words
+    if points.weights != NULL:
+        target.weights[at] = points.weights[index]
+    if points.values != NULL:
+        for i in range(d):
+            target.values[at * d + i] = points.values[index * d + i]
+    else:
+        memcpy(target.bytes.words + at * n_words, bytes_at(points, index), 4 * n_words)
+        target.bytes.roundings[at] = points.bytes.roundings[index]
+
+
+cdef inline bint repays_sorting(intp n, intp d, bint as_bytes) noexcept nogil:
+    cdef intp size = d if as_bytes else d * sizeof(double)
+    return size <= 2 * CACHE_LINE and n * (size + 16) > SORTED_BYTES
+
+
+cdef int allocate_points(
+    Points* points, bint as_bytes, bint weighted, Arena* arena
+) except -1 nogil:
+    """`points` has its count and width."""
+    if weighted:
+        points.weights = allocate_doubles(arena, points.count)
+    if as_bytes:
+        allocate_byte_points(&points.bytes, arena, points.count, points.n_features)
+    else:
+        points.values = allocate_doubles(arena, points.count * points.n_features)
+    return 0
+
+
 cdef int load_points(
     Points* points, const Source* source, bint as_bytes, Arena* arena, Threads* threads
 ) except -1 nogil:
-    cdef intp n = source.n_rows, d = source.n_features
     memset(points, 0, sizeof(Points))
-    points.count, points.n_features = n, d
-    if has_weights(source):
-        points.weights = allocate_doubles(arena, n)
+    points.count, points.n_features = source.n_rows, source.n_features
+    allocate_points(points, as_bytes, has_weights(source), arena)
     if as_bytes:
         frame_of_rows(&points.frame, source, arena)
-        allocate_byte_points(&points.bytes, arena, n, d)
-    else:
-        points.values = allocate_doubles(arena, n * d)
     return visit_rows(source, store_points, points, threads)
 
 

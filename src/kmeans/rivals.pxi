@@ -74,13 +74,12 @@ cdef void thin_out(Candidates* near, intp n_wanted) noexcept nogil:
 cdef void keep_nearest(
     Candidates* near, intp n_wanted, const vfloat* scores, intp first, intp n_vectors
 ) noexcept nogil:
-    cdef vfloat limits = splat_f(near.limit)
     cdef intp v, lane, n = near.count
-    cdef unsigned bits
-    for v in range(n_vectors):
-        bits = at_most_f(scores[v], limits)
+    cdef uint64_t bits
+    for v in range(0, n_vectors * FLOAT_LANES, 64):
+        bits = scores_within(scores, n_vectors, v, near.limit)
         while bits:
-            lane = v * FLOAT_LANES + lowest_bit(bits)
+            lane = v + lowest_bit(bits)
             bits &= bits - 1
             near.scores[n], near.indices[n] = (<const float*>scores)[lane], first + lane
             n += 1
@@ -89,15 +88,49 @@ cdef void keep_nearest(
         thin_out(near, n_wanted)
 
 
-cdef void list_from_kd_tree(const ListJob* job, intp slot) noexcept nogil:
-    cdef KMeans* kmeans = job.kmeans
-    cdef Keyed nearest[WIDE_RIVALS]
-    cdef Row row = Row(center_in(kmeans, slot), NULL, 1, 0, 0)
-    cdef intp i, leaf, n = kmeans.list_length, d = min(kmeans.points.n_features, KD_FEATURES)
+cdef inline void gather_from_kd_tree(
+    const ListJob* job, const double* center, intp leaf, Candidates* near, intp d
+) noexcept nogil:
+    """From the centre's own leaf outwards, so that the limit falls early."""
+    cdef const KdTree* tree = job.kd_tree
+    cdef vdouble totals[KD_LEAF]
+    cdef intp pending[128]
+    cdef const double* columns
+    cdef double unit = job.kmeans.unit, factor = 1 / unit
+    cdef intp lane, node, n_pending = tree.depth + 1, wanted = job.kmeans.list_length
+    cdef uint64_t bits
+    for node in range(tree.depth):
+        pending[node] = (leaf >> (tree.depth - 1 - node)) ^ 1
+    pending[tree.depth] = leaf
+    while n_pending:
+        n_pending -= 1
+        node = pending[n_pending]
+        if distance_to_box(tree.boxes + node * 2 * d, center, d) >= near.limit * unit:
+            continue
+        if node >> tree.depth == 0:
+            pending[n_pending], pending[n_pending + 1] = 2 * node, 2 * node + 1
+            n_pending += 2
+            continue
+        columns = kd_columns(tree, node, d)
+        score_few(columns, KD_LEAF, center, totals, d)
+        bits = lanes_at_most(totals, KD_LEAF, min(near.limit * unit, DBL_MAX))
+        while bits:
+            lane, bits = lowest_bit(bits), bits & (bits - 1)
+            near.scores[near.count] = (<double*>totals)[lane] * factor
+            near.indices[near.count] = <int32_t>columns[d * KD_LEAF + lane]
+            near.count += 1
+        if near.count >= (wanted + 1 if near.limit == FLT_MAX else 2 * wanted):
+            thin_out(near, wanted)
+
+
+cdef void gather_narrow(const ListJob* job, intp slot, Candidates* near) noexcept nogil:
+    cdef Row row = Row(center_in(job.kmeans, slot), NULL, 1, 0, 0)
+    cdef intp leaf, d = job.kmeans.points.n_features
     find_kd_leaves(job.kd_tree, &row, 1, &leaf)
-    search_kd_tree(job.kd_tree, leaf, row.values, nearest, n, d)
-    for i in range(n):
-        kmeans.lists[slot * n + i] = job.live[nearest[i].index]
+    if d == 2:  # a constant width unrolls the loops
+        gather_from_kd_tree(job, row.values, leaf, near, 2)
+    else:
+        gather_from_kd_tree(job, row.values, leaf, near, min(d, KD_FEATURES))
 
 
 cdef void list_rivals_task(void* argument, intp task, intp worker_number) noexcept nogil:
@@ -107,16 +140,14 @@ cdef void list_rivals_task(void* argument, intp task, intp worker_number) noexce
     cdef const int32_t* own = job.live + task * POINT_BATCH
     cdef intp n = min(POINT_BATCH, job.n_live - task * POINT_BATCH), d = kmeans.points.n_features
     cdef intp i, r, block, first, n_vectors, wanted = kmeans.list_length
-    cdef intp n_blocks = ceil_div(job.n_live, MOST_RIVALS)
+    cdef intp n_blocks = ceil_div(job.n_live, MOST_RIVALS) if job.kd_tree == NULL else 0
     cdef Candidates* near = worker.nearest
     if is_interrupted(kmeans.threads, worker_number):
         return
-    if job.kd_tree != NULL:
-        for r in range(n):
-            list_from_kd_tree(job, own[r])
-        return
     for r in range(n):
-        near[r].count, near[r].limit = 0, FLT_MAX
+        near[r].count, near[r].limit = 0, kmeans.clusters[own[r]].reach or FLT_MAX
+        if job.kd_tree != NULL:
+            gather_narrow(job, own[r], &near[r])
     for block in range(n_blocks):  # their own first: near slots mostly hold near clusters
         first = (task * POINT_BATCH // MOST_RIVALS + block) % n_blocks * MOST_RIVALS
         n_vectors = whole_byte_groups(min(job.n_live - first, MOST_RIVALS)) // FLOAT_LANES
@@ -137,6 +168,11 @@ cdef void list_rivals_task(void* argument, intp task, intp worker_number) noexce
     for r in range(n):
         if near[r].count > wanted:
             thin_out(&near[r], wanted)
+        # Half as many again would lie within the next limit, were the centres spread evenly.
+        # After the first listing, they still move too far for that.
+        kmeans.clusters[own[r]].reach = min(
+            near[r].limit * 1.5 ** (2.0 / min(d, 16)), FLT_MAX
+        ) if kmeans.listed_sse and 4 * near[r].count > 3 * wanted else 0
         for i in range(wanted):
             kmeans.lists[own[r] * wanted + i] = (
                 job.live[near[r].indices[i]] if i < near[r].count else own[r]
@@ -172,6 +208,7 @@ cdef int list_rivals(KMeans* kmeans) except -1 nogil:
         )
     finally:
         free_arena(&arena)
+    kmeans.listed_sse = total_sse(kmeans)
     return checkpoint(kmeans.threads)
 
 
@@ -190,14 +227,14 @@ cdef intp choose_rivals(const KMeans* kmeans, intp slot, int32_t* rivals) noexce
 
     Returns how many are listed, or 0 if neither it nor they have changed.
     """
-    cdef const KCluster* other
+    cdef Standing other
     cdef intp i, rival, n = 1
-    cdef bint has_changed = kmeans.clusters[slot].has_changed
+    cdef bint has_changed = kmeans.standings[slot].has_changed
     rivals[0] = slot
     for i in range(kmeans.list_length or kmeans.n_slots):
         rival = kmeans.lists[slot * kmeans.list_length + i] if kmeans.list_length else i
-        other = &kmeans.clusters[rival]
+        other = kmeans.standings[rival]
         has_changed |= other.has_changed
         rivals[n] = rival
-        n += (rival != slot) & (other.count > 0) & (not other.is_leaving)
+        n += (rival != slot) & other.is_open
     return min(n, kmeans.list_length or n) if has_changed else 0

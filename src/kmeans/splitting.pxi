@@ -51,7 +51,7 @@ cdef double choose_plane(
             member = members[i * cluster.count // n]
             side = project_point(points, member, origin, normal, d) > offset
             weights[side] += weight_at(points, member)
-            add_point(points, member, origin, sums + side * width, d)
+            add_point(points, member, 1, origin, sums + side * width, d)
         if weights[0] == 0 or weights[1] == 0:
             break
         multiply(sums, 1 / weights[0], d)
@@ -61,6 +61,16 @@ cdef double choose_plane(
     return offset
 
 
+cdef void share_rivals(KMeans* kmeans, intp slot, intp added) noexcept nogil:
+    """Until the next listing, the halves have each other and the rivals of the whole."""
+    cdef int32_t* own = kmeans.lists + slot * kmeans.list_length
+    cdef int32_t* other = kmeans.lists + added * kmeans.list_length
+    cdef intp i, place = kmeans.list_length - 1
+    for i in range(kmeans.list_length):
+        other[i], place = own[i], i if own[i] == slot else place
+    own[place], other[place] = added, slot
+
+
 cdef void split_cluster(KMeans* kmeans, intp item, KWorker* worker) noexcept nogil:
     """The ranking holds the cluster to split, and as its key the free slot for the second half."""
     cdef intp slot = kmeans.ranking[item].index, added = <intp>kmeans.ranking[item].key
@@ -68,25 +78,25 @@ cdef void split_cluster(KMeans* kmeans, intp item, KWorker* worker) noexcept nog
     cdef int32_t* members = kmeans.order + cluster.start
     cdef const double* origin = origin_near(kmeans, center_in(kmeans, slot))
     cdef double* normal = spare_row(kmeans, worker, 1)
-    cdef intp i, n_kept = 0, d = kmeans.points.n_features
-    cdef int32_t member
-    cdef bint moves
+    cdef KCluster* half = &kmeans.clusters[added]
+    cdef intp i, d = kmeans.points.n_features
     cdef double offset = choose_plane(kmeans, slot, worker, origin, normal)
     for i in range(cluster.count):
         fetch_point(&kmeans.points, members[min(i + 8, cluster.count - 1)])
-        member = members[i]
-        moves = project_point(&kmeans.points, member, origin, normal, d) > offset
-        kmeans.labels[member] = added if moves else slot
-        members[i], members[n_kept] = members[n_kept], member
-        n_kept += not moves
-    kmeans.clusters[added] = KCluster(
-        cluster.start + n_kept, cluster.count - n_kept, 0, 0, True, True, False
-    )
-    cluster.count, cluster.is_stale = n_kept, True
-    update_cluster(kmeans, slot, worker)
-    update_cluster(kmeans, added, worker)
-    if n_kept == 0 or kmeans.clusters[added].count == 0:  # only rounding tells its points apart
-        cluster.sse = kmeans.clusters[added].sse = 0
+        kmeans.labels[members[i]] = slot + (added - slot) * (
+            project_point(&kmeans.points, members[i], origin, normal, d) > offset
+        )
+    put_leavers_last(kmeans, slot, worker)
+    half.start, half.is_measured = cluster.start + cluster.n_staying, True
+    half.count = half.n_staying = cluster.count - cluster.n_staying
+    cluster.count = cluster.n_staying
+    cluster.reach = half.reach = 0
+    if kmeans.listed_sse and kmeans.list_length:
+        share_rivals(kmeans, slot, added)
+    measure_cluster(kmeans, slot, worker, False)
+    measure_cluster(kmeans, added, worker, False)
+    if cluster.count == 0 or half.count == 0:  # only rounding tells its points apart
+        cluster.sse = half.sse = 0
 
 
 cdef intp split_worst(KMeans* kmeans, intp most, double share, bint at_random) except -1 nogil:

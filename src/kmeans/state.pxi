@@ -3,13 +3,28 @@
 # There are slots for more clusters than are wanted, since the search adds some and removes others.
 
 cdef struct KCluster:
-    intp start       # of its members in `order`
-    intp count       # 0 in a free slot
+    int32_t start         # of its members in `order`
+    int32_t count         # 0 in a free slot
+    int32_t n_staying     # the first so many of them still have its label
+    int32_t former_start  # in `former_order`
+    int32_t former_count
+    bint is_measured      # the weight, mean and error are those of its members
+    float reach           # no rival lies beyond this score, as far as is known; 0 if nothing is
     double weight
     double sse
-    bint has_changed  # since the points were last assigned
-    bint is_stale    # its members have changed since its mean was taken
-    bint is_leaving  # its points must join other clusters
+
+# Some of a cluster's members, so that several threads can share a large cluster.
+cdef struct Portion:
+    int32_t slot
+    int32_t start
+    int32_t count
+    double loss
+
+# What the points of other clusters need to know of one. It is small, to stay in the cache.
+cdef struct Standing:
+    float inverse        # mean_weight over its weight
+    uint8_t has_changed  # since the points were last assigned
+    uint8_t is_open      # it has members, and is not being removed
 
 # The nearest clusters so far, in no order.
 cdef struct Candidates:
@@ -30,23 +45,31 @@ cdef struct KWorker:
 
 cdef struct KMeans:
     Points points
+    Points spare_points    # room to sort them
+    int32_t* origins       # once they are sorted, where each stood at first; else NULL
     int32_t* labels
-    int32_t* order     # the points, cluster by cluster
+    int32_t* order         # the points, cluster by cluster
+    int32_t* former_order  # before the latest step
+    int32_t* result        # where the labels go at the end
+    int32_t* ends          # scratch: one for each slot
     intp n_slots
     intp capacity
     KCluster* clusters
     double* centers
     double* losses     # what the error would rise by, were a cluster's points to join others
-    float* inverses    # mean_weight over each cluster's weight
+    Standing* standings
     BytePoints rounded  # the centres as bytes
     intp list_length   # 0 where every cluster is a rival of every other
     int32_t* lists     # each cluster's nearest others
+    double listed_sse  # the error when those were filled; 0 until then
     bint moves_exactly  # by Hartigan's rule, and not Lloyd's
     double unit        # a squared distance of ordinary size, which keeps scores within float32
     double mean_weight
     double inner_sse   # within the points, where no clustering of them can change it
+    double rounding_sse
     uint64_t n_steps
     double* zeros      # one row
+    Portion* portions
     Keyed* ranking
     KWorker* workers
     Threads* threads
@@ -94,70 +117,6 @@ cdef inline intp padded_width(intp d) noexcept nogil:
 
 cdef inline double* spare_row(const KMeans* kmeans, KWorker* worker, intp number) noexcept nogil:
     return worker.rows + number * padded_width(kmeans.points.n_features)
-
-
-cdef inline void measure_members(
-    KMeans* kmeans, intp slot, KWorker* worker, intp d
-) noexcept nogil:
-    cdef KCluster* cluster = &kmeans.clusters[slot]
-    cdef const int32_t* members = kmeans.order + cluster.start
-    cdef const Points* points = &kmeans.points
-    cdef const double* anchor = origin_near(kmeans, points.values + members[0] * d)
-    cdef bint is_narrow = d <= 3 and points.values != NULL
-    cdef double narrow_sums[4]  # which the compiler keeps in registers
-    cdef double* sums = &narrow_sums[0] if is_narrow else spare_row(kmeans, worker, 0)
-    cdef double total = 0, squares = 0
-    cdef intp i
-    memset(sums, 0, (d if is_narrow else padded_width(d)) * sizeof(double))
-    for i in range(cluster.count):  # offsets from a member keep their digits far from the origin
-        fetch_point(points, members[min(i + 8, cluster.count - 1)])
-        total += weight_at(points, members[i])
-        squares += add_point(points, members[i], anchor, sums, d)
-    total = max(total, DBL_MIN)
-    for i in range(d):
-        sums[i] /= total
-        center_in(kmeans, slot)[i] = anchor[i] + sums[i]
-    cluster.weight, cluster.sse = total, max(squares - total * squared_norm(sums, d), 0)
-
-
-cdef void update_cluster(KMeans* kmeans, intp slot, KWorker* worker) noexcept nogil:
-    """Take the mean and the error of a cluster whose members have changed."""
-    cdef KCluster* cluster = &kmeans.clusters[slot]
-    cdef intp d = kmeans.points.n_features
-    if not cluster.is_stale:
-        return
-    cluster.is_stale, cluster.has_changed, cluster.is_leaving = False, True, False
-    if cluster.count == 0:
-        cluster.weight = cluster.sse = 0
-    elif d == 2:  # a constant width unrolls the loops
-        measure_members(kmeans, slot, worker, 2)
-    elif d == 3:
-        measure_members(kmeans, slot, worker, 3)
-    else:
-        measure_members(kmeans, slot, worker, d)
-    if cluster.count and kmeans.points.values == NULL:
-        round_point(
-            kmeans.rounded, slot, center_in(kmeans, slot), Frame(kmeans.zeros, 1), d, CENTER_RANGE
-        )
-
-
-cdef double update_clusters(KMeans* kmeans) except -1 nogil:
-    """Bring the clusters in line with the labels, and return their error."""
-    cdef KCluster* clusters = kmeans.clusters
-    cdef const int32_t* labels = kmeans.labels
-    cdef intp i, slot, start = 0
-    for slot in range(kmeans.n_slots):
-        clusters[slot].count = 0
-    for i in range(kmeans.points.count):
-        clusters[labels[i]].count += 1
-    for slot in range(kmeans.n_slots):
-        start += clusters[slot].count
-        clusters[slot].start = start
-    for i in reversed(range(kmeans.points.count)):
-        clusters[labels[i]].start -= 1
-        kmeans.order[clusters[labels[i]].start] = i
-    for_each(kmeans, update_cluster, kmeans.n_slots, pass_work(kmeans))
-    return total_sse(kmeans)
 
 
 cdef double total_sse(const KMeans* kmeans) noexcept nogil:

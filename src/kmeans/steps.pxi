@@ -10,19 +10,12 @@ cdef inline vfloat cost_of_joining(vfloat squares, vfloat shares, vfloat inverse
     return squares / (splat_f(1) + shares * inverses)
 
 
-cdef inline void move_point(KMeans* kmeans, intp point, intp slot, intp rival) noexcept nogil:
-    kmeans.labels[point] = rival
-    if not (kmeans.clusters[slot].is_stale and kmeans.clusters[rival].is_stale):
-        # Other threads may write the same values.
-        kmeans.clusters[slot].is_stale = kmeans.clusters[rival].is_stale = True
-
-
 cdef inline vfloat cost_of_staying(
-    const KMeans* kmeans, KCluster own, vfloat squares, vfloat shares
+    const KMeans* kmeans, intp slot, vfloat squares, vfloat shares
 ) noexcept nogil:
     """What a rival's cost must be below, with a margin for rounding."""
-    cdef vfloat rest = splat_f(1) - shares * splat_f(inverse_weight(own.weight, kmeans.mean_weight))
-    if own.is_leaving:
+    cdef vfloat rest = splat_f(1) - shares * splat_f(kmeans.standings[slot].inverse)
+    if not kmeans.standings[slot].is_open:
         return splat_f(FLT_MAX)
     if kmeans.moves_exactly:  # the last point of a cluster stays
         squares = if_less(rest, splat_f(1e-3), splat_f(0), squares / rest)
@@ -49,9 +42,11 @@ cdef inline double sum_of_lanes(vfloat values, intp n) noexcept nogil:
     return total
 
 
-cdef double assign_bytes(KMeans* kmeans, intp slot, KWorker* worker, intp n_rivals) noexcept nogil:
-    """One rival to a lane. Returns the cluster's loss."""
-    cdef KCluster own = kmeans.clusters[slot]
+cdef double assign_bytes(
+    KMeans* kmeans, Portion own, KWorker* worker, intp n_rivals
+) noexcept nogil:
+    """One rival to a lane. Returns the portion's loss."""
+    cdef intp slot = own.slot
     cdef const int32_t* members = kmeans.order + own.start
     cdef const vfloat* inverses = <const vfloat*>worker.inverses
     cdef vfloat* scores
@@ -81,23 +76,23 @@ cdef double assign_bytes(KMeans* kmeans, intp slot, KWorker* worker, intp n_riva
                 least = min_f(scores[v], least)
             (<float*>&costs)[i], scores = least_f(least), scores + n_vectors
         loss += sum_of_lanes(shares * (costs - squares), n)
-        moving = ~at_most_f(cost_of_staying(kmeans, own, squares, shares), costs) & ((1 << n) - 1)
+        moving = ~at_most_f(cost_of_staying(kmeans, slot, squares, shares), costs) & ((1 << n) - 1)
         while moving:
             i = lowest_bit(moving)
             moving &= moving - 1
             v = first_at_most(
                 <vfloat*>worker.scores + i * n_vectors, n_vectors, (<float*>&costs)[i]
             )
-            move_point(kmeans, members[first + i], slot, worker.rivals[min(v, n_rivals - 1)])
+            kmeans.labels[members[first + i]] = worker.rivals[min(v, n_rivals - 1)]
         first += n
     return loss
 
 
 cdef inline double assign_values(
-    KMeans* kmeans, intp slot, KWorker* worker, intp n_rivals, intp d
+    KMeans* kmeans, Portion own, KWorker* worker, intp n_rivals, intp d
 ) noexcept nogil:
     """One point to a lane, in float32 offsets from the cluster's own centre."""
-    cdef KCluster own = kmeans.clusters[slot]
+    cdef intp slot = own.slot
     cdef const int32_t* members = kmeans.order + own.start
     cdef const double* origin = center_in(kmeans, slot)
     cdef const double* point
@@ -138,44 +133,69 @@ cdef inline double assign_values(
                 cost = cost_of_joining(cost, shares, splat_f(worker.inverses[j]))
             choices, costs = if_less(cost, costs, splat_f(j), choices), min_f(cost, costs)
         loss += sum_of_lanes(shares * (costs - squares), n)
-        moving = ~at_most_f(cost_of_staying(kmeans, own, squares, shares), costs) & ((1 << n) - 1)
+        moving = ~at_most_f(cost_of_staying(kmeans, slot, squares, shares), costs) & ((1 << n) - 1)
         while moving:
             i = lowest_bit(moving)
             moving &= moving - 1
-            move_point(kmeans, members[first + i], slot, worker.rivals[<intp>(<float*>&choices)[i]])
+            kmeans.labels[members[first + i]] = worker.rivals[<intp>(<float*>&choices)[i]]
         first += n
     return loss
 
 
-cdef void assign_members(KMeans* kmeans, intp slot, KWorker* worker) noexcept nogil:
-    cdef intp i, d = kmeans.points.n_features
-    cdef intp n = choose_rivals(kmeans, slot, worker.rivals) if kmeans.clusters[slot].count else 0
-    cdef double loss
+cdef void assign_portion(KMeans* kmeans, intp item, KWorker* worker) noexcept nogil:
+    cdef Portion* own = &kmeans.portions[item]
+    cdef intp i, d = kmeans.points.n_features, n = choose_rivals(kmeans, own.slot, worker.rivals)
     if n == 0:
         return
     for i in range(n):
-        worker.inverses[i] = kmeans.inverses[worker.rivals[i]]
+        worker.inverses[i] = kmeans.standings[worker.rivals[i]].inverse
     if kmeans.points.values == NULL:
-        loss = assign_bytes(kmeans, slot, worker, n)
+        own.loss = assign_bytes(kmeans, own[0], worker, n)
     elif d == 2:  # a constant width unrolls the loops
-        loss = assign_values(kmeans, slot, worker, n, 2)
+        own.loss = assign_values(kmeans, own[0], worker, n, 2)
     elif d == 3:
-        loss = assign_values(kmeans, slot, worker, n, 3)
+        own.loss = assign_values(kmeans, own[0], worker, n, 3)
+    elif d == 4:
+        own.loss = assign_values(kmeans, own[0], worker, n, 4)
     else:
-        loss = assign_values(kmeans, slot, worker, n, d)
-    kmeans.losses[slot] = loss * kmeans.mean_weight * kmeans.unit if loss < INFINITY else INFINITY
+        own.loss = assign_values(kmeans, own[0], worker, n, d)
+    own.loss = own.loss * kmeans.mean_weight * kmeans.unit if own.loss < INFINITY else INFINITY
+    if own.count == kmeans.clusters[own.slot].count:
+        put_leavers_last(kmeans, own.slot, worker)
+
+
+cdef void finish_large_cluster(KMeans* kmeans, intp item, KWorker* worker) noexcept nogil:
+    put_leavers_last(kmeans, kmeans.ranking[item].index, worker)
 
 
 cdef double take_step(KMeans* kmeans) except -1 nogil:
     """Returns the error after it."""
-    cdef intp slot
+    cdef Portion* portions = kmeans.portions
+    cdef const KCluster* own
+    cdef intp i, slot, n = 0, n_large = 0
     for slot in range(kmeans.n_slots):
-        kmeans.inverses[slot] = inverse_weight(kmeans.clusters[slot].weight, kmeans.mean_weight)
-    for_each(kmeans, assign_members, kmeans.n_slots, step_work(kmeans))
+        own = &kmeans.clusters[slot]
+        for i in range(ceil_div(own.count, PORTION_POINTS)):
+            portions[n] = Portion(
+                slot, own.start + i * PORTION_POINTS,
+                min(own.count - i * PORTION_POINTS, PORTION_POINTS), NAN,
+            )
+            n += 1
+    for_each(kmeans, assign_portion, n, step_work(kmeans))
     for slot in range(kmeans.n_slots):
-        kmeans.clusters[slot].has_changed = kmeans.clusters[slot].is_leaving = False
+        kmeans.standings[slot].has_changed = False
+    for i in range(n):
+        slot = portions[i].slot
+        if isnan(portions[i].loss):  # nothing near it had changed
+            continue
+        if portions[i].start != kmeans.clusters[slot].start:
+            kmeans.losses[slot] += portions[i].loss
+            continue
+        kmeans.losses[slot], kmeans.ranking[n_large].index = portions[i].loss, slot
+        n_large += portions[i].count < kmeans.clusters[slot].count
+    for_each(kmeans, finish_large_cluster, n_large, 50.0 * n_large * PORTION_POINTS)
     kmeans.n_steps += 1
-    return update_clusters(kmeans)
+    return regroup(kmeans)
 
 
 cdef inline double step_work(const KMeans* kmeans) noexcept nogil:
@@ -183,12 +203,21 @@ cdef inline double step_work(const KMeans* kmeans) noexcept nogil:
     return pass_work(kmeans) * (2 + n_rivals / (64 if kmeans.points.values == NULL else 8))
 
 
+cdef inline bint are_lists_stale(const KMeans* kmeans, double error) noexcept nogil:
+    """The centres have moved far if the error has fallen. A costly listing waits longer."""
+    return kmeans.list_length and kmeans.listed_sse - error > RELISTING_GAIN * error * max(
+        listing_work(kmeans) / step_work(kmeans), 1
+    )
+
+
 cdef double descend_k_means(KMeans* kmeans, double tolerance, intp most_steps) except -1 nogil:
     """Step until the gain is below a share of the whole error, and return the points' error."""
     cdef double before, error = total_sse(kmeans)
-    cdef intp _step
+    cdef intp step
     kmeans.moves_exactly = True
-    for _step in range(most_steps):
+    for step in range(most_steps):
+        if step and step % 3 == 0 and are_lists_stale(kmeans, error):
+            list_rivals(kmeans)
         before, error = error, take_step(kmeans)
         if error > before and kmeans.moves_exactly:
             kmeans.moves_exactly = False

@@ -1,32 +1,57 @@
 # The exact nearest of many wide centres: screened as bytes, and rechecked in float64.
 #
-# The centres are sorted along their first principal axis, and cut into slices. A row searches its
-# own slice, and then those that are nearer along that axis than its best centre so far.
+# The centres are cut into slices, as by a k-d tree over their first principal axes. A row searches
+# the slice whose box is nearest, and then those whose boxes are nearer than its best centre so far.
 
 cdef enum:
     BYTE_ROWS = 64     # scored together
     BYTE_CHUNK = 512   # rows that are rounded together, so that each slice is met by many
-    BYTE_SLICE = 384   # centres
+    BYTE_SLICE = 256   # centres
+    SETTLED = -1       # the home of a row that needs no slice
 
 # float32 rounds a squared distance by under 1e-6 of the squared lengths, and so a distance by under
 # this share of the lengths.
 cdef double SCORE_ROUNDING = 1e-3
+
+cdef struct Slice:
+    double low[MOST_AXES]  # its box
+    double high[MOST_AXES]
+    float error  # the largest of its centres'
 
 cdef struct ByteIndex:
     const double* centers
     intp n_centers
     intp n_features
     Frame frame
-    double* axis     # of unit length
-    Keyed* members   # the centres in order along it
+    Axes axes
+    intp n_slices
+    intp level        # of the cuts that are being made
+    double* places    # of the centres, on the axes
+    Keyed* members    # the centres, slice by slice
+    int32_t* lane_of  # each centre's place among those
+    Slice* slices
     BytePoints points
     ByteLanes lanes
     float* errors  # for each lane, all that rounding may add to a distance on the centre's side
 
+# Centres that rows are scored against together: a slice, or those around a guess.
+cdef struct Screen:
+    const ByteLanes* lanes
+    intp first_vector
+    intp n_vectors
+    intp n_centers
+    const float* errors
+    const Keyed* members
+    float error  # the largest
+
 cdef struct ByteSearcher:
     BytePoints rows
     vfloat* scores
-    double places[BYTE_CHUNK]  # of the rows along the axis
+    double places[MOST_AXES * BYTE_CHUNK]  # of the rows, axis by axis
+    double row_errors[BYTE_CHUNK]
+    double reaches[BYTE_CHUNK]  # in the frame: the best distance so far, and the row's error
+    double gaps[BYTE_CHUNK]     # squared, from the rows to one slice's box
+    double least_gaps[BYTE_CHUNK]
     int32_t homes[BYTE_CHUNK]
     int32_t visitors[BYTE_CHUNK]
 
@@ -35,48 +60,45 @@ cdef inline double full_error(Rounding rounding) noexcept nogil:
     return rounding.error + SCORE_ROUNDING * sqrt(rounding.norm) + 1e-15
 
 
-cdef inline double place_on_axis(const ByteIndex* index, const double* point) noexcept nogil:
-    cdef vdouble total = splat_d(0)
-    cdef intp i, d = index.n_features
-    for i in range(ceil_div(d, DOUBLE_LANES)):
-        total = total + (<vdouble*>index.axis)[i] * load_offsets(
-            point, index.frame.origin, i * DOUBLE_LANES, d
-        )
-    return sum_d(total)
-
-
-cdef int find_axis(ByteIndex* index, Arena* arena) except -1 nogil:
-    """By power iteration on a sample. Any axis gives the right answers."""
-    cdef intp i, _step, d = index.n_features, n = min(index.n_centers, 128)
-    cdef double* sums = <double*>allocate_zeroed(arena, d, sizeof(double))
-    cdef const double* center
-    index.axis = <double*>allocate_zeroed(arena, d + DOUBLE_LANES, sizeof(double))
-    for _step in range(4 if index.n_centers > BYTE_SLICE else 0):
-        for i in range(n):
-            center = index.centers + i * index.n_centers // n * d
-            add_difference(
-                sums, place_on_axis(index, center) * index.frame.scale ** 2 if _step else i == 0,
-                center, index.frame.origin, d,
-            )
-        multiply(sums, index.frame.scale, d)
-        if not 1e-200 < squared_norm(sums, d) < 1e200:
-            break
-        multiply(sums, 1 / sqrt(squared_norm(sums, d)), d)
-        copy_values(index.axis, sums, d)
-        memset(sums, 0, d * sizeof(double))
-    return 0
-
-
 cdef void place_centers_task(void* job, intp task, intp _worker) noexcept nogil:
     cdef ByteIndex* index = <ByteIndex*>job
     cdef intp i
     for i in range(task * BYTE_SLICE, min((task + 1) * BYTE_SLICE, index.n_centers)):
-        index.members[i] = Keyed(place_on_axis(index, index.centers + i * index.n_features), i)
+        index.members[i].index = i
+        place_on_axes(
+            &index.axes, index.centers + i * index.n_features, index.places + i * MOST_AXES, 1
+        )
+
+
+cdef void cut_task(void* job, intp task, intp _worker) noexcept nogil:
+    """Halve a run of slices, across the axis on which its centres vary most."""
+    cdef ByteIndex* index = <ByteIndex*>job
+    cdef intp first = (task * index.n_slices >> index.level) * BYTE_SLICE
+    cdef intp middle = ((2 * task + 1) * index.n_slices >> (index.level + 1)) * BYTE_SLICE
+    cdef intp end = min(((task + 1) * index.n_slices >> index.level) * BYTE_SLICE, index.n_centers)
+    cdef intp i, axis, widest = 0
+    cdef double spread, most = 0
+    cdef Keyed* members = index.members
+    if not first < middle < end:
+        return
+    for axis in range(index.axes.count):
+        spread = 0
+        for i in range(first, (first + end) // 2, 4):
+            spread += fabs(
+                index.places[members[i].index * MOST_AXES + axis]
+                - index.places[members[first + end - 1 - i].index * MOST_AXES + axis]
+            )
+        if spread > most:
+            most, widest = spread, axis
+    for i in range(first, end):
+        members[i].key = index.places[members[i].index * MOST_AXES + widest]
+    select_nth(members + first, end - first, middle - first)
 
 
 cdef void round_centers_task(void* job, intp task, intp _worker) noexcept nogil:
     cdef ByteIndex* index = <ByteIndex*>job
-    cdef intp i, d = index.n_features, first = task * BYTE_SLICE, n_words = index.points.n_words
+    cdef intp i, axis, center, first = task * BYTE_SLICE
+    cdef intp d = index.n_features, n_words = index.points.n_words
     cdef intp n = min(BYTE_SLICE, index.n_centers - first)
     cdef BytePoints own = BytePoints(
         n_words, index.points.words + first * n_words, index.points.roundings + first
@@ -85,11 +107,21 @@ cdef void round_centers_task(void* job, intp task, intp _worker) noexcept nogil:
         0, index.lanes.words + first // FLOAT_LANES * n_words, index.lanes.factors + first,
         index.lanes.norms + first,
     )
+    cdef Slice* box = &index.slices[task]
+    cdef const double* places
+    box.error = 0
+    for axis in range(index.axes.count):
+        box.low[axis], box.high[axis] = INFINITY, -INFINITY
     for i in range(n):
-        round_point(
-            own, i, index.centers + index.members[first + i].index * d, index.frame, d, CENTER_RANGE
-        )
+        center = index.members[first + i].index
+        index.lane_of[center] = first + i
+        round_point(own, i, index.centers + center * d, index.frame, d, CENTER_RANGE)
         index.errors[first + i] = full_error(own.roundings[i])
+        box.error = max(box.error, index.errors[first + i])
+        places = index.places + center * MOST_AXES
+        for axis in range(index.axes.count):  # its error is far more than that of its places
+            box.low[axis] = min(box.low[axis], places[axis] - 1e-6 * index.errors[first + i])
+            box.high[axis] = max(box.high[axis], places[axis] + 1e-6 * index.errors[first + i])
     pack_bytes(&lanes, own, NULL, n)
 
 
@@ -103,10 +135,19 @@ cdef ByteIndex* build_byte_index(
     index.lanes.n_vectors = whole_byte_groups(n) // FLOAT_LANES
     index.errors = <float*>allocate_zeroed(arena, whole_byte_groups(n), sizeof(float))
     index.members = <Keyed*>allocate(arena, n, sizeof(Keyed))
-    find_axis(index, arena)
-    run_tasks(threads, place_centers_task, index, ceil_div(n, BYTE_SLICE), 8.0 * n * d)
-    sort_keyed(index.members, n)
-    run_tasks(threads, round_centers_task, index, ceil_div(n, BYTE_SLICE), 20.0 * n * d)
+    index.lane_of = <int32_t*>allocate(arena, n, sizeof(int32_t))
+    index.places = allocate_doubles(arena, n * MOST_AXES)
+    index.n_slices, index.level = ceil_div(n, BYTE_SLICE), 0
+    index.slices = <Slice*>allocate(arena, index.n_slices, sizeof(Slice))
+    find_axes(
+        &index.axes, arena, centers, n, d,
+        0 if index.n_slices <= 2 else 4 if index.n_slices <= 16 else MOST_AXES, frame,
+    )
+    run_tasks(threads, place_centers_task, index, index.n_slices, 20.0 * n * d)
+    while index.axes.count and 1 << index.level < index.n_slices:
+        run_tasks(threads, cut_task, index, 1 << index.level, 200.0 * n)
+        index.level += 1
+    run_tasks(threads, round_centers_task, index, index.n_slices, 20.0 * n * d)
     return index
 
 
@@ -114,111 +155,162 @@ cdef int allocate_byte_searcher(
     ByteSearcher* searcher, Arena* arena, const ByteIndex* index
 ) except -1 nogil:
     allocate_byte_points(&searcher.rows, arena, BYTE_CHUNK, index.n_features)
-    searcher.scores = <vfloat*>allocate(
-        arena, BYTE_ROWS * min(whole_byte_groups(index.n_centers), BYTE_SLICE), sizeof(float)
-    )
+    searcher.scores = <vfloat*>allocate(arena, BYTE_ROWS * BYTE_SLICE, sizeof(float))
     return 0
 
 
 cdef inline void recheck_center(
-    const ByteIndex* index, intp lane, Row* row, double* best
+    const ByteIndex* index, intp center, Row* row, double* best
 ) noexcept nogil:
-    cdef intp d = index.n_features, center = index.members[lane].index
+    cdef intp d = index.n_features
+    if center == row.slot and best[0] < INFINITY:
+        return
     cdef double found = sq_distance(row.values, index.centers + center * d, d)
     if found < best[0] or (found == best[0] and center < row.slot):
         best[0], row.slot = found, center
 
 
-cdef inline intp recheck_slice(
-    const ByteIndex* index, const vfloat* scores, intp first, intp n_vectors, double row_error,
-    Row* row, double* best,
+cdef inline intp recheck_screen(
+    const ByteIndex* index, const Screen* screen, const vfloat* scores, float least,
+    double row_error, Row* row, double* best,
 ) noexcept nogil:
     """Let every centre that could beat the row's best so far try. Returns how many did try."""
-    cdef const vfloat* errors = <const vfloat*>(index.errors + first)
-    cdef intp v, center, likely = -1, n_tried = 0
-    cdef float least = least_score(scores, n_vectors)
+    cdef intp v, lane, likely = -1, n_tried = 0
     cdef double scale = index.frame.scale
     cdef vfloat reach, reaches
     cdef unsigned bits
     if least < best[0] * scale * scale:
-        likely = min(first + first_at_most(scores, n_vectors, least), index.n_centers - 1)
-        recheck_center(index, likely, row, best)
+        likely = min(first_at_most(scores, screen.n_vectors, least), screen.n_centers - 1)
+        recheck_center(index, screen.members[likely].index, row, best)
     reach = splat_f((sqrt(best[0]) * scale + row_error) * (1 + 1e-6))
-    for v in range(n_vectors):
-        reaches = reach + errors[v]
+    for v in range(screen.n_vectors):
+        reaches = reach + (<const vfloat*>screen.errors)[v]
         bits = at_most_f(scores[v], reaches * reaches)
         while bits:
-            center = first + v * FLOAT_LANES + lowest_bit(bits)
+            lane = v * FLOAT_LANES + lowest_bit(bits)
             bits &= bits - 1
-            if center != likely and center < index.n_centers:
-                recheck_center(index, center, row, best)
+            if lane != likely and lane < screen.n_centers:
+                recheck_center(index, screen.members[lane].index, row, best)
                 n_tried += 1
     return n_tried
 
 
-cdef intp visit_slice(
-    const ByteIndex* index, ByteSearcher* searcher, intp number, intp n_visitors, Row* rows,
-    double* sq_distances,
+cdef intp visit_screen(
+    const ByteIndex* index, ByteSearcher* searcher, const Screen* screen, intp n_visitors,
+    Row* rows, double* sq_distances,
 ) noexcept nogil:
-    cdef intp i, r, n, first = number * BYTE_SLICE, n_tried = 0
-    cdef intp n_vectors = min(
-        index.lanes.n_vectors - first // FLOAT_LANES, BYTE_SLICE // FLOAT_LANES
-    )
+    cdef intp i, r, n, n_tried = 0, n_vectors = screen.n_vectors
+    cdef intp most = min(BYTE_ROWS * BYTE_SLICE // FLOAT_LANES // n_vectors & -QUAD, BYTE_ROWS)
     cdef const int32_t* visitors = searcher.visitors
+    cdef float least
     while n_visitors > 0:
-        n = min(n_visitors, BYTE_ROWS)
+        n = min(n_visitors, most)
         score_bytes(
-            &index.lanes, first // FLOAT_LANES, n_vectors, searcher.rows, visitors, n,
+            screen.lanes, screen.first_vector, n_vectors, searcher.rows, visitors, n,
             searcher.scores,
         )
         for i in range(n):
             r = visitors[i]
-            n_tried += recheck_slice(
-                index, searcher.scores + i * n_vectors, first, n_vectors,
-                full_error(searcher.rows.roundings[r]), &rows[r], &sq_distances[r],
+            least = least_score(searcher.scores + i * n_vectors, n_vectors)
+            if least > (searcher.reaches[r] + screen.error) ** 2 * (1 + 1e-5):
+                continue
+            n_tried += recheck_screen(
+                index, screen, searcher.scores + i * n_vectors, least, searcher.row_errors[r],
+                &rows[r], &sq_distances[r],
             )
+            searcher.reaches[r] = sqrt(sq_distances[r]) * index.frame.scale + searcher.row_errors[r]
         visitors, n_visitors = visitors + n, n_visitors - n
     return n_tried
 
 
-cdef inline intp slice_at(const ByteIndex* index, double place) noexcept nogil:
-    cdef intp half, first = 0, n = ceil_div(index.n_centers, BYTE_SLICE)
-    while n > 1:
-        half = n // 2
-        first += half * (index.members[(first + half) * BYTE_SLICE].key <= place)
-        n -= half
-    return first
+cdef inline intp slice_vectors(const ByteIndex* index, intp number) noexcept nogil:
+    return min(index.lanes.n_vectors * FLOAT_LANES - number * BYTE_SLICE, BYTE_SLICE) // FLOAT_LANES
 
 
-cdef intp match_by_bytes(
-    const ByteIndex* index, ByteSearcher* searcher, Row* rows, intp n, double* sq_distances
+cdef inline intp visit_slice(
+    const ByteIndex* index, ByteSearcher* searcher, intp number, intp n_visitors, Row* rows,
+    double* sq_distances,
 ) noexcept nogil:
-    """For at most a chunk of rows. Returns how many close calls had to be rechecked."""
-    cdef intp r, number, n_visitors, n_tried = 0, n_slices = ceil_div(index.n_centers, BYTE_SLICE)
-    cdef double low, high, apart, margin
+    cdef intp first = number * BYTE_SLICE
+    cdef Screen screen = Screen(
+        &index.lanes, first // FLOAT_LANES, slice_vectors(index, number),
+        min(index.n_centers - first, BYTE_SLICE), index.errors + first, index.members + first,
+        index.slices[number].error,
+    )
+    return visit_screen(index, searcher, &screen, n_visitors, rows, sq_distances)
+
+
+cdef void measure_gaps(
+    const ByteIndex* index, ByteSearcher* searcher, intp number, intp n
+) noexcept nogil:
+    cdef const Slice* box = &index.slices[number]
+    cdef vdouble places, outside, total, zeros = splat_d(0)
+    cdef intp v, axis
+    for v in range(ceil_div(n, DOUBLE_LANES)):
+        total = zeros
+        for axis in range(index.axes.count):
+            places = (<vdouble*>(searcher.places + axis * BYTE_CHUNK))[v]
+            outside = min_d(
+                min_d(places - splat_d(box.low[axis]), splat_d(box.high[axis]) - places), zeros
+            )
+            total = add_squares(total, outside)
+        (<vdouble*>searcher.gaps)[v] = total
+
+
+cdef void round_rows(
+    const ByteIndex* index, ByteSearcher* searcher, const Row* rows, intp n, double* sq_distances
+) noexcept nogil:
+    """At most a chunk of them, to start their search."""
+    cdef intp r
     note_path(BYTES)
     for r in range(n):
         round_point(searcher.rows, r, rows[r].values, index.frame, index.n_features, 127)
-        searcher.places[r] = place_on_axis(index, rows[r].values) if n_slices > 1 else 0
-        searcher.homes[r] = slice_at(index, searcher.places[r])
-        sq_distances[r], rows[r].slot = INFINITY, 0
-    for number in range(n_slices):
+        searcher.row_errors[r] = full_error(searcher.rows.roundings[r])
+        searcher.reaches[r] = sq_distances[r] = INFINITY
+        searcher.homes[r] = 0
+
+
+cdef intp visit_homes(
+    const ByteIndex* index, ByteSearcher* searcher, Row* rows, intp n, double* sq_distances
+) noexcept nogil:
+    cdef intp r, number, n_visitors, n_tried = 0
+    for r in range(n):
+        searcher.least_gaps[r] = INFINITY
+    for number in range(index.n_slices):
+        measure_gaps(index, searcher, number, n)
+        for r in range(n):
+            searcher.homes[r] += (number - searcher.homes[r]) * (
+                searcher.gaps[r] < searcher.least_gaps[r]
+            )
+            searcher.least_gaps[r] = min(searcher.gaps[r], searcher.least_gaps[r])
+    for number in range(index.n_slices):
         n_visitors = 0
         for r in range(n):
             searcher.visitors[n_visitors] = r
             n_visitors += searcher.homes[r] == number
         n_tried += visit_slice(index, searcher, number, n_visitors, rows, sq_distances)
-    for number in range(n_slices):
-        low = index.members[number * BYTE_SLICE].key
-        high = index.members[min((number + 1) * BYTE_SLICE, index.n_centers) - 1].key
+    return n_tried
+
+
+cdef intp search_slices(
+    const ByteIndex* index, ByteSearcher* searcher, Row* rows, intp n, double* sq_distances,
+    bint has_guessed,
+) noexcept nogil:
+    """For rounded rows. Returns how many close calls had to be rechecked."""
+    cdef intp r, number, n_visitors, n_open = 0, n_tried = 0
+    for r in range(n):
+        if searcher.homes[r] != SETTLED:
+            place_on_axes(&index.axes, rows[r].values, searcher.places + r, BYTE_CHUNK)
+            searcher.homes[r], n_open = index.n_slices if has_guessed else 0, n_open + 1
+    if not has_guessed:
+        n_tried = visit_homes(index, searcher, rows, n, sq_distances)
+    for number in range(index.n_slices if n_open else 0):
+        measure_gaps(index, searcher, number, n)
         n_visitors = 0
-        for r in range(n):
-            # A row's rounding error is far more than that of the two places.
-            margin = full_error(searcher.rows.roundings[r]) / index.frame.scale
-            apart = max(max(low - searcher.places[r], searcher.places[r] - high) - margin, 0)
+        for r in range(n):  # a row's rounding error is far more than that of its places
             searcher.visitors[n_visitors] = r
-            n_visitors += (searcher.homes[r] != number) & (
-                not apart * apart > sq_distances[r] * (1 + 1e-6)
+            n_visitors += (searcher.homes[r] != number) & (searcher.homes[r] != SETTLED) & (
+                not searcher.gaps[r] > searcher.reaches[r] ** 2 * (1 + 1e-6)
             )
         n_tried += visit_slice(index, searcher, number, n_visitors, rows, sq_distances)
     return n_tried

@@ -109,6 +109,10 @@ cdef void pack_bytes(
                 lines[line] = centers.words + index * n_words
                 lanes.factors[lane] = -2 * centers.roundings[index].step
                 lanes.norms[lane] = centers.roundings[index].norm if lane < n else INFINITY
+            for line in range(SQUARE_SIDE if chosen != NULL else 0):
+                index = chosen[min(lane + 1 + SQUARE_SIDE + line, n - 1)]
+                for word in range(0, min(n_words, 256), 16):
+                    prefetch(centers.words + index * n_words + word)
             for word in range(n_words // SQUARE_SIDE):
                 transpose_words(
                     <int32_t*>(words + word * SQUARE_SIDE) + i * SQUARE_SIDE, FLOAT_LANES, lines,
@@ -154,18 +158,26 @@ cdef void score_bytes(
     """
     cdef const int32_t* rows[QUAD]
     cdef const Rounding* roundings[QUAD]
-    cdef intp quad, r, index, width, done = 0, n_words = points.n_words
+    cdef intp quad, r, index, v, at, width, end, done = 0, n_words = points.n_words
+    # So many vectors of centres stay in the first-level cache for all the points.
+    cdef intp most = max(2 ** 13 // (n_words * <intp>sizeof(vint)) & -4, 4)
     cdef vfloat* scores
-    while done < n_vectors:  # these few centres stay in the first-level cache for all the points
-        width = BYTE_VECTORS if n_vectors - done >= BYTE_VECTORS else 2
+    while done < n_vectors:
+        end = min(done + most, n_vectors)
         for quad in range(ceil_div(n, QUAD)):
             for r in range(QUAD):
                 index = min(quad * QUAD + r, n - 1)
                 index = index if chosen == NULL else chosen[index]
                 rows[r], roundings[r] = points.words + index * n_words, points.roundings + index
-            scores = out + quad * QUAD * n_vectors + done
-            if width == 4:
-                score_byte_quad(lanes, first + done, 4, rows, roundings, n_words, scores, n_vectors)
-            else:
-                score_byte_quad(lanes, first + done, 2, rows, roundings, n_words, scores, n_vectors)
-        done += width
+            v = done
+            while v < end:
+                scores = out + quad * QUAD * n_vectors + v
+                at, width = first + v, BYTE_VECTORS if end - v >= BYTE_VECTORS else 2
+                if width == 2:
+                    score_byte_quad(lanes, at, 2, rows, roundings, n_words, scores, n_vectors)
+                elif n_words == 4:  # a constant length unrolls the loop
+                    score_byte_quad(lanes, at, 4, rows, roundings, 4, scores, n_vectors)
+                else:
+                    score_byte_quad(lanes, at, 4, rows, roundings, n_words, scores, n_vectors)
+                v += width
+        done = end

@@ -1,6 +1,6 @@
-# Square cells over the space that some centres fill, for rows of up to four features.
+# Cells over the space that some centres fill, for rows of up to four features.
 #
-# Their frame has a cell's width for its unit, and whole numbers at the cells' middles.
+# Their frame has a cell's sides for its units, and whole numbers at the cells' middles.
 
 cdef enum:
     CELL_FEATURES = 4
@@ -10,15 +10,20 @@ cdef enum:
 cdef struct Cells:
     intp count
     double origin[CELL_FEATURES]
-    double scale
+    double scale               # cells to a unit, along the widest feature
+    double stretches[CELL_FEATURES]  # what multiplies that along each
     intp margin                # cells before the origin, the border included
     intp sides[CELL_FEATURES]  # the first and last of each, the border, stand for all beyond
 
 
 cdef bint lay_cells(
-    Cells* cells, const double* centers, const double* weights, intp n, intp d, intp most
+    Cells* cells, const double* centers, const double* weights, intp n, intp d, intp most,
+    bint are_square,
 ) noexcept nogil:
-    """Cover the centres that have weight, and half their spacing more. False at extreme scales."""
+    """Cover the centres that have weight, and half their spacing more. False at extreme scales.
+
+    Unless they are square, there are as many along each feature.
+    """
     cdef double extents[CELL_FEATURES]
     cdef double low, high, margin, widest = 0, largest = 0
     cdef intp i, feature
@@ -31,6 +36,11 @@ cdef bint lay_cells(
         widest, largest = max(widest, high - low), max(largest, fabs(low), fabs(high))
     if widest < 1e-130 or largest > 1e100:  # squares may underflow, or a cell hold a bad value
         return False
+    for feature in range(d):
+        cells.stretches[feature] = (
+            1 if are_square else widest / max(extents[feature], 1e-15 * widest)
+        )
+        extents[feature] *= cells.stretches[feature]
     margin = 0.5 * widest * n ** (-1.0 / d)
     cells.scale, cells.count = FINEST / widest, MOST_CELLS + 1
     while cells.count > min(most, <intp>MOST_CELLS):
@@ -43,9 +53,10 @@ cdef bint lay_cells(
 
 
 cdef inline void find_cells(
-    const Cells* shared, const Row* rows, intp n, vfloat* transposed, vfloat* found, intp d
+    const Cells* shared, const Row* rows, intp n, vfloat* found, intp d
 ) noexcept nogil:
-    """Write one batch of rows, transposed into the frame, and the numbers of their cells."""
+    """Write the numbers of the cells of one batch of rows."""
+    cdef vfloat transposed[BATCH_VECTORS * CELL_FEATURES]
     cdef Cells cells = shared[0]
     cdef vfloat rounder = splat_f(1.5 * 2 ** 23)  # a sum with it has no fraction
     cdef vfloat step, number, side
@@ -60,7 +71,8 @@ cdef inline void find_cells(
             number = splat_f(0)
             for feature in range(d):
                 side = splat_f(cells.sides[feature])
-                step = transposed[2 * (i * d + feature) + half] + splat_f(cells.margin)
+                step = transposed[2 * (i * d + feature) + half] * splat_f(cells.stretches[feature])
+                step = step + splat_f(cells.margin)
                 step = min_f(max_f(step, splat_f(0)), side - splat_f(1))  # NaN becomes 0
                 number = number * side + (step + rounder - rounder)
             found[2 * i + half] = number

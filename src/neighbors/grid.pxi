@@ -10,9 +10,8 @@ cdef enum:
 cdef struct Grid:
     Cells cells
     intp n_features
-    float blur          # scores closer than this, and a share of their size, may be swapped
     uint16_t* list_of   # each cell. List 0 is empty, which leaves every row in doubt
-    float* lists        # the candidates feature by feature, then their indices
+    double* lists       # the candidates feature by feature, then their indices
     intp n_lists
     intp most_lists
     intp tests_left     # of a candidate against a box. Centres in a line would take billions
@@ -22,15 +21,15 @@ cdef struct Box:
     intp ends[CELL_FEATURES]
 
 cdef struct Candidate:
-    double center[CELL_FEATURES]  # in the cells' frame, padded with zeros
+    double center[CELL_FEATURES]  # padded with zeros
     intp index
 
 
 cdef inline intp list_length(intp d) noexcept nogil:
-    return MOST_LISTED if d > 2 else max(MOST_LISTED // 2, FLOAT_LANES)
+    return MOST_LISTED if d > 2 else MOST_LISTED // 2
 
 
-cdef inline float* list_at(const Grid* grid, intp number, intp d) noexcept nogil:
+cdef inline double* list_at(const Grid* grid, intp number, intp d) noexcept nogil:
     return grid.lists + number * (d + 1) * list_length(d)
 
 
@@ -51,17 +50,25 @@ cdef intp keep_candidates(
     """Drop those that the one nearest the box's middle beats at every corner."""
     cdef double middle[CELL_FEATURES]
     cdef double widths[CELL_FEATURES]
-    cdef double to_middle, reach, least = INFINITY
+    cdef double to_middle, reach, side, least = INFINITY, diagonal = 0
     cdef intp i, feature, best = 0, n_kept = 0
     for feature in range(CELL_FEATURES):
-        middle[feature] = 0.5 * (box.starts[feature] + box.ends[feature] - 1) - grid.cells.margin
-        widths[feature] = box.ends[feature] - box.starts[feature] + 0.01  # for misplaced rows
+        middle[feature] = widths[feature] = 0
+    for feature in range(grid.n_features):
+        side = 1 / (grid.cells.scale * grid.cells.stretches[feature])
+        middle[feature] = grid.cells.origin[feature] + side * (
+            0.5 * (box.starts[feature] + box.ends[feature] - 1) - grid.cells.margin
+        )
+        widths[feature] = 1e-15 * fabs(middle[feature]) + side * (
+            box.ends[feature] - box.starts[feature] + 0.01  # for misplaced rows
+        )
+        diagonal += widths[feature] ** 2
     for i in range(n):
         to_middle = sq_distance(candidates[i].center, middle, CELL_FEATURES)
         if to_middle < least:
             least, best = to_middle, i
     for i in range(n):
-        reach = least + 1e-6
+        reach = least + 2e-14 * (least + diagonal)  # rounding may swap two so close
         for feature in range(CELL_FEATURES):
             reach += widths[feature] * fabs(
                 candidates[i].center[feature] - candidates[best].center[feature]
@@ -73,11 +80,11 @@ cdef intp keep_candidates(
 
 cdef void add_list(Grid* grid, const Candidate* candidates, intp n) noexcept nogil:
     cdef intp i, feature, d = grid.n_features, length = list_length(d)
-    cdef float* values = list_at(grid, grid.n_lists, d)
+    cdef double* values = list_at(grid, grid.n_lists, d)
     for i in range(length):
         for feature in range(d):
-            values[feature * length + i] = candidates[i].center[feature] if i < n else 1e18
-        (<int32_t*>values)[d * length + i] = candidates[i].index if i < n else 0
+            values[feature * length + i] = candidates[i].center[feature] if i < n else 1e150
+        (<int32_t*>(values + d * length))[i] = candidates[i].index if i < n else 0
     grid.n_lists += 1
 
 
@@ -113,19 +120,21 @@ cdef void list_box(Grid* grid, const Box* box, Candidate* candidates, intp n) no
 
 
 cdef Grid* lay_grid(
-    Arena* arena, const double* centers, const double* weights, intp n, intp d
+    Arena* arena, const double* centers, const double* weights, intp n, intp d, bint are_square
 ) except? NULL nogil:
     """Over the centres of weight 1, though the others are candidates too. NULL if that fails."""
     cdef Grid* grid = <Grid*>allocate_zeroed(arena, 1, sizeof(Grid))
     cdef Cells* cells = &grid.cells
     cdef Box box
-    cdef intp i, feature, list_bytes = (d + 1) * list_length(d) * sizeof(float)
-    if not lay_cells(cells, centers, weights, n, d, cells_wanted(n, d)):
+    cdef intp i, feature, list_bytes = (d + 1) * list_length(d) * sizeof(double)
+    # Long cells may cross several codes of a column, and have all their centres as candidates.
+    cdef intp n_cells = cells_wanted(n, d) * (1 if are_square else 8)
+    if not lay_cells(cells, centers, weights, n, d, n_cells, are_square):
         return NULL
     grid.n_features, grid.most_lists = d, min(cells.count, 2 ** 16, GRID_BYTES // list_bytes)
     grid.tests_left = 128 * n + 3 * cells.count
     grid.list_of = <uint16_t*>allocate_zeroed(arena, cells.count, sizeof(uint16_t))
-    grid.lists = <float*>allocate(arena, grid.most_lists, list_bytes)
+    grid.lists = <double*>allocate(arena, grid.most_lists, list_bytes)
     cdef Candidate* candidates = <Candidate*>allocate(
         arena, (MOST_HALVINGS + 1) * n, sizeof(Candidate)
     )
@@ -134,59 +143,40 @@ cdef Grid* lay_grid(
         box.starts[feature], box.ends[feature] = cells.margin, cells.margin + 1
     for feature in range(d):
         box.starts[feature], box.ends[feature] = 1, cells.sides[feature] - 1
-        # Rounding moves a distance r by up to e, and so its square by under 4e-5 r² + 3e4 e².
-        grid.blur += 1e5 * (2 * FLOAT_ROUNDING * cells.sides[feature]) ** 2
         for i in range(n):
             candidates[i].index = i
-            candidates[i].center[feature] = (
-                centers[i * d + feature] - cells.origin[feature]
-            ) * cells.scale
+            candidates[i].center[feature] = centers[i * d + feature]
     add_list(grid, NULL, 0)
     list_box(grid, &box, candidates, n)
     return grid
 
 
-cdef inline void score_list(
-    const vfloat* values, const float* transposed, vfloat* scores, intp d
-) noexcept nogil:
-    cdef vfloat offset, total = splat_f(0)
-    cdef intp v, feature, n_vectors = list_length(d) // FLOAT_LANES
-    for v in range(n_vectors):
-        for feature in range(d):
-            offset = splat_f(transposed[feature * LANE_ROWS]) - values[feature * n_vectors + v]
-            total = total + offset * offset if feature else offset * offset
-        scores[v] = total
+cdef inline uint64_t nearest_listed(const double* values, const double* row, intp d) noexcept nogil:
+    """A bit for the nearest candidate, and for any that rounding could make as near."""
+    cdef vdouble totals[MOST_LISTED]
+    score_few(values, list_length(d), row, totals, d)
+    return lanes_at_most(totals, list_length(d), least_of(totals, list_length(d)) * TIE_MARGIN)
 
 
 cdef inline uint64_t match_listed(
     const Grid* grid, const double* centers, Row* rows, intp n_rows, double* sq_distances, intp d
 ) noexcept nogil:
     """Each step has a loop of its own, short enough for the processor to overlap many rows."""
-    cdef vfloat transposed[BATCH_VECTORS * CELL_FEATURES]
     cdef vfloat cells[BATCH_VECTORS]
-    cdef vfloat scores[BATCH_VECTORS * MOST_LISTED]
-    cdef const float* lists[LANE_BATCH]
-    cdef float limits[LANE_BATCH]
+    cdef const double* lists[LANE_BATCH]
+    cdef uint64_t found[LANE_BATCH]
     cdef size_t i, place, n = min(n_rows, LANE_BATCH), length = list_length(d)
-    cdef size_t n_vectors = length // FLOAT_LANES
-    cdef uint64_t bits, in_doubt = 0
-    cdef float blur = grid.blur
-    find_cells(&grid.cells, rows, n, transposed, cells, d)
-    for i in range(n):
-        lists[i] = list_at(grid, grid.list_of[<int32_t>(<float*>cells)[i]], d)
-    for i in range(n):
-        score_list(
-            <const vfloat*>lists[i], <float*>transposed + i + i // LANE_ROWS * LANE_ROWS * (d - 1),
-            scores + i * n_vectors, d,
-        )
+    cdef uint64_t in_doubt = 0
+    find_cells(&grid.cells, rows, n, cells, d)
     for i in range(n):
         fetch_later_row(&rows[i], d)
-        limits[i] = least_score(scores + i * n_vectors, n_vectors) * <float>1.0001 + blur
+        lists[i] = list_at(grid, grid.list_of[<int32_t>(<float*>cells)[i]], d)
     for i in range(n):
-        bits = scores_within(scores + i * n_vectors, n_vectors, 0, limits[i])
-        place = lowest_bit(bits | <uint64_t>1 << (length - 1))
-        rows[i].slot = (<const int32_t*>lists[i])[d * length + place]
-        if bits >> place != 1:
+        found[i] = nearest_listed(lists[i], rows[i].values, d)
+    for i in range(n):
+        place = lowest_bit(found[i] | <uint64_t>1 << (length - 1))
+        rows[i].slot = (<const int32_t*>(lists[i] + d * length))[place]
+        if found[i] >> place != 1:
             in_doubt |= <uint64_t>1 << i
     for i in range(n):
         sq_distances[i] = sq_distance(rows[i].values, centers + rows[i].slot * d, d)

@@ -181,7 +181,9 @@ cdef int build_index(
     cdef Frame frame
     cdef double spacing = survey_centers(&frame, arena, centers, n, d) if prunes else 1
     cdef bint is_blurred = spacing < BLURRED / (100 if d <= KD_FEATURES else 1)
-    cdef bint suits_bytes = n >= FEWEST_AS_BYTES and NARROWEST_AS_BYTES <= d <= MAX_BYTE_FEATURES
+    cdef bint suits_bytes = KD_FEATURES < d <= MAX_BYTE_FEATURES and n >= (
+        FEWEST_AS_BYTES if d >= NARROWEST_AS_BYTES else FEWEST_NARROW_AS_BYTES
+    )
     memset(index, 0, sizeof(Index))
     index.centers, index.n_centers, index.n_features, index.widest = centers, n, d, 1
     if prunes and d <= KD_FEATURES and (n >= FEWEST_IN_KD_TREE or is_blurred):
@@ -196,8 +198,10 @@ cdef int build_index(
         )
         group_centers(index, arena, centers, n, threads)
         index.all.n_centers = 0
-    if effort == GRIDDED and not is_blurred:
-        index.grid = lay_grid(arena, centers, weights_without_far(arena, centers, n, d), n, d)
+    if effort == GRIDDED:
+        index.grid = lay_grid(
+            arena, centers, weights_without_far(arena, centers, n, d), n, d, not is_blurred
+        )
     if index.kd_tree != NULL or is_blurred:
         return 0
     if prunes and suits_bytes:

@@ -38,6 +38,7 @@ cdef struct Searcher:
     uint64_t* visits   # for each group, one bit for each row that must search it
     double work        # of the latest search by groups, in the units of `screening_work`
     ByteSearcher bytes
+    RunSearcher* runs  # NULL unless the rows come with guesses
     intp gridless_turns  # searches for which the grid is passed over
     intp plain_turns     # likewise for the groups or the prefix
     intp byteless_turns  # and for the bytes

@@ -8,8 +8,6 @@ cdef enum:
     KD_BATCH = 16      # rows that descend together, so that their cache misses overlap
     KD_TASK_LEVEL = 7  # each subtree from this level down is built by one task
 
-cdef double KD_MARGIN = 1 + 1e-12  # covers sums of the same squares that round differently
-
 cdef struct KdTree:
     const double* centers
     intp n_centers
@@ -103,41 +101,29 @@ cdef inline double distance_to_box(const double* box, const double* row, intp d)
 
 
 cdef inline void search_kd_leaf(
-    const KdTree* tree, intp node, const double* row, Keyed* nearest, intp n_wanted, intp d
+    const KdTree* tree, intp node, const double* row, Keyed* nearest, intp d
 ) noexcept nogil:
     cdef const double* columns = kd_columns(tree, node, d)
     cdef double center[KD_FEATURES]
     cdef vdouble totals[KD_LEAF]
-    cdef vdouble value, least = splat_d(min(nearest[n_wanted - 1].key, 1e300))
-    cdef intp v, feature, lane
-    cdef uint64_t bits = 0
-    for v in range(KD_LEAF // DOUBLE_LANES):
-        totals[v] = splat_d(0)
-        for feature in range(d):
-            value = splat_d(row[feature])
-            add_term(
-                SQUARED_DIFFERENCE, &totals[v], columns + feature * KD_LEAF + v * DOUBLE_LANES,
-                <double*>&value,
-            )
-        if n_wanted == 1:
-            least = min_d(totals[v], least)
-    least = splat_d(least_d(least) * KD_MARGIN)
-    for v in range(KD_LEAF // DOUBLE_LANES):
-        bits |= <uint64_t>at_most_d(totals[v], least) << (v * DOUBLE_LANES)
+    cdef intp feature, lane
+    score_few(columns, KD_LEAF, row, totals, d)
+    cdef double least = min(least_of(totals, KD_LEAF), nearest.key, 1e300)
+    cdef uint64_t bits = lanes_at_most(totals, KD_LEAF, least * TIE_MARGIN)
     while bits:
         lane = lowest_bit(bits)
         bits &= bits - 1
         for feature in range(d):
             center[feature] = columns[feature * KD_LEAF + lane]
         keep_least(
-            nearest, n_wanted, Keyed(sq_distance(row, center, d), <intp>columns[d * KD_LEAF + lane])
+            nearest, 1, Keyed(sq_distance(row, center, d), <intp>columns[d * KD_LEAF + lane])
         )
 
 
 cdef inline void search_kd_tree(
-    const KdTree* tree, intp leaf, const double* row, Keyed* nearest, intp n_wanted, intp d
+    const KdTree* tree, intp leaf, const double* row, Keyed* nearest, intp d
 ) noexcept nogil:
-    """Write the nearest centres in order, each keyed by its squared distance.
+    """Write the nearest centre, keyed by its squared distance.
 
     It starts in the row's own leaf, and goes on to the other side of each split that is near.
     """
@@ -145,10 +131,9 @@ cdef inline void search_kd_tree(
     cdef Keyed split
     cdef intp i, node, n_pending = 0, first_leaf = <intp>1 << tree.depth
     cdef double left, right
-    for i in range(n_wanted):
-        nearest[i] = Keyed(INFINITY, 0)
-    search_kd_leaf(tree, leaf, row, nearest, n_wanted, d)
-    cdef double limit = min(nearest[n_wanted - 1].key * KD_MARGIN, 1e300)
+    nearest[0] = Keyed(INFINITY, 0)
+    search_kd_leaf(tree, leaf, row, nearest, d)
+    cdef double limit = min(nearest.key * TIE_MARGIN, 1e300)
     for i in reversed(range(tree.depth)):
         split = tree.splits[leaf >> (i + 1)]
         pending[n_pending] = Keyed((row[split.index] - split.key) ** 2, (leaf >> i) ^ 1)
@@ -164,8 +149,8 @@ cdef inline void search_kd_tree(
             n_pending += pending[n_pending].key <= limit
             left = min(left, right)
         if left <= limit:
-            search_kd_leaf(tree, node, row, nearest, n_wanted, d)
-            limit = min(nearest[n_wanted - 1].key * KD_MARGIN, limit)
+            search_kd_leaf(tree, node, row, nearest, d)
+            limit = min(nearest.key * TIE_MARGIN, limit)
 
 
 cdef inline void find_kd_leaves(
@@ -195,9 +180,11 @@ cdef void match_in_kd_tree(
             find_kd_leaves(tree, rows + i, min(n - i, KD_BATCH), leaves)
         leaf = leaves[i % KD_BATCH]
         if d == 2:  # a constant width unrolls the loops
-            search_kd_tree(tree, leaf, rows[i].values, &nearest, 1, 2)
+            search_kd_tree(tree, leaf, rows[i].values, &nearest, 2)
         elif d == 3:
-            search_kd_tree(tree, leaf, rows[i].values, &nearest, 1, 3)
+            search_kd_tree(tree, leaf, rows[i].values, &nearest, 3)
+        elif d == 4:
+            search_kd_tree(tree, leaf, rows[i].values, &nearest, 4)
         else:
-            search_kd_tree(tree, leaf, rows[i].values, &nearest, 1, min(d, KD_FEATURES))
+            search_kd_tree(tree, leaf, rows[i].values, &nearest, 1)
         rows[i].slot, sq_distances[i] = nearest.index, nearest.key

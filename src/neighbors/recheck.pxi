@@ -2,11 +2,11 @@
 
 
 cdef inline float least_score(const vfloat* scores, intp n_vectors) noexcept nogil:
-    cdef vfloat least = scores[0]
+    cdef vfloat least = scores[0], other = scores[n_vectors - 1]  # two chains overlap
     cdef intp v
-    for v in range(1, n_vectors):
-        least = min_f(least, scores[v])
-    return least_f(least)
+    for v in range(1, n_vectors // 2 + n_vectors % 2):
+        least, other = min_f(least, scores[v]), min_f(other, scores[n_vectors - 1 - v])
+    return least_f(min_f(least, other))
 
 
 cdef inline uint64_t scores_within(

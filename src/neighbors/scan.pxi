@@ -108,6 +108,8 @@ cdef void scan_part(void* job, intp task, intp worker) noexcept nogil:
             for i in range(n):
                 rows[i].slot, sq_distances[i] = labels[row_at(scan.source, position + i)], 0
         else:
+            for i in range(n if scan.source.guesses != NULL else 0):
+                rows[i].slot = scan.source.guesses[position + i]
             search_rows(scan.index, &scan.searchers[worker], rows, n, sq_distances)
         if not squared_norm(sq_distances, n) < 1e300 and not check_read_rows(
             scan.source, rows, n, &scan.buffers[worker]
@@ -166,7 +168,9 @@ cdef int run_scan(Scan* scan, PartialSums* result, Threads* threads) except -1 n
     scan.buffers, scan.round_start = NULL, 0
     try:
         scan.buffers = <ReadBuffer*>allocate_zeroed(&arena, n_workers, sizeof(ReadBuffer))
-        scan.searchers = allocate_searchers(&arena, scan.index, n_workers, scan.chunk_rows)
+        scan.searchers = allocate_searchers(
+            &arena, scan.index, n_workers, scan.chunk_rows, source.guesses != NULL
+        )
         scan.readers = <Reader*>allocate(&arena, n_workers, sizeof(Reader))
         for i in range(n_workers):
             scan.readers[i].rows = <Row*>allocate(&arena, scan.chunk_rows, sizeof(Row))

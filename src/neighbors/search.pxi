@@ -21,7 +21,7 @@ cdef void put_back(RowSubset picked, intp n_picked, Row* rows, double* sq_distan
 
 
 cdef Searcher* allocate_searchers(
-    Arena* arena, const Index* index, intp n_searchers, intp n_rows
+    Arena* arena, const Index* index, intp n_searchers, intp n_rows, bint has_guesses
 ) except NULL nogil:
     cdef Searcher* searchers = <Searcher*>allocate_zeroed(arena, n_searchers, sizeof(Searcher))
     cdef Searcher* searcher
@@ -35,6 +35,12 @@ cdef Searcher* allocate_searchers(
             allocate_picked(&searcher.picked, arena, n_rows)
         if index.bytes != NULL:
             allocate_byte_searcher(&searcher.bytes, arena, index.bytes)
+        if index.bytes != NULL and has_guesses:
+            searcher.runs = <RunSearcher*>allocate(arena, 1, sizeof(RunSearcher))
+            searcher.runs.idle_turns = 0
+            allocate_byte_lanes(
+                &searcher.runs.lanes, arena, MOST_AROUND, index.bytes.points.n_words
+            )
         if index.grid != NULL:
             allocate_picked(&searcher.doubtful, arena, n_rows)
         if index.n_groups:
@@ -52,15 +58,22 @@ cdef Searcher* allocate_searchers(
 cdef void search_all(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* sq_distances
 ) noexcept nogil:
-    cdef intp first = 0, n_rechecked = 0
+    cdef intp count, first = 0, n_rechecked = 0
     if index.bytes == NULL or searcher.byteless_turns > 0:
         searcher.byteless_turns -= 1
         match_rows(&index.all, searcher.space, rows, n, sq_distances)
         return
     while first < n:
-        n_rechecked += match_by_bytes(
-            index.bytes, &searcher.bytes, rows + first, min(n - first, BYTE_CHUNK),
-            sq_distances + first,
+        count = min(n - first, BYTE_CHUNK)
+        round_rows(index.bytes, &searcher.bytes, rows + first, count, sq_distances + first)
+        if searcher.runs != NULL:
+            search_runs(
+                index.bytes, &searcher.bytes, searcher.runs, rows + first, count,
+                sq_distances + first,
+            )
+        n_rechecked += search_slices(
+            index.bytes, &searcher.bytes, rows + first, count, sq_distances + first,
+            searcher.runs != NULL,
         )
         first += BYTE_CHUNK
     if index.all.n_centers and 16 * n_rechecked > n * index.n_centers:
@@ -179,7 +192,7 @@ cdef int match_all(
     )
     try:
         matching.searchers = allocate_searchers(
-            &arena, index, threads.size, min(n, matching.task_rows)
+            &arena, index, threads.size, min(n, matching.task_rows), False
         )
         run_tasks(
             threads, match_task, &matching, ceil_div(n, matching.task_rows), n * search_work(index)

@@ -38,6 +38,24 @@ def test_the_ways_to_search(path, n_rows, n_features, n_centers, n_blobs):
     assert_array_equal(found[0], nearest(X, tree.centers))
 
 
+@pytest.mark.parametrize("n_features", [6, 16, 40])
+def test_rows_that_were_clustered_first_search_around_their_own_centre(rng, n_features):
+    X, _ = random_blobs(40000, n_features, 2100)
+    X[::1000] *= 30
+    models = []
+    assert "RUNS" in paths_of(lambda: models.append(cluster(X, 2100)))
+    assert_array_equal(models[0].labels, nearest(X, models[0].centers))
+
+
+@pytest.mark.parametrize("n_features", [5, 16, 60])
+@pytest.mark.parametrize("rank", [1, 3, 60])
+def test_slices_along_principal_axes_never_change_an_answer(rng, n_features, rank):
+    X = rng.normal(size=(7000, rank)) @ rng.normal(size=(rank, n_features)) + 1e3
+    X[5000:] += rng.normal(0, 0.3, (2000, n_features))
+    tree = CFTree(n_features, 0.0).insert(X[:5000])
+    assert_array_equal(tree.nearest(X[4000:])[0], nearest(X[4000:], tree.centers))
+
+
 @pytest.mark.parametrize("n_features", [33, 100])
 @pytest.mark.parametrize("kind", ["ties", "one wide column", "spikes", "far rows"])
 def test_bytes_never_change_an_answer(rng, n_features, kind):
@@ -56,7 +74,7 @@ def test_bytes_never_change_an_answer(rng, n_features, kind):
     )
 
 
-@pytest.mark.parametrize(("n_features", "path"), [(2, "KD_TREE"), (8, "GROUPS"), (40, "GROUPS")])
+@pytest.mark.parametrize(("n_features", "path"), [(2, "GRID"), (8, "GROUPS"), (40, "GROUPS")])
 def test_a_column_of_huge_codes_is_not_screened_in_one_frame(rng, n_features, path):
     X = rng.normal(size=(40000, n_features))
     X[:, 0] = rng.integers(10, size=len(X)) * 1e6
