@@ -43,7 +43,8 @@ class Path(IntEnum):
     GRID = 9
     KD_TREE = 10
     WARD_BOUNDS = 11
-    N_PATHS = 12
+    UNPACKED = 12
+    N_PATHS = 13
 
 class Missing(IntEnum):
     REFUSE = 0
@@ -244,3 +245,6 @@ def e_step(
     adds_up: bool = False,
 ) -> Any: ...
 def pool_rows(rows: Rows, groups: NDArray[np.int32], pool: ThreadPool) -> tuple[_CFs, _Indices]: ...
+def add_to_clusters(
+    centers: _Floats, weights: _Floats, radii: _Floats, kept: float, sums: _Floats
+) -> tuple[_Floats, _Floats, _Floats, float, float, float]: ...

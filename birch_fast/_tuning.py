@@ -8,6 +8,7 @@ SUBCLUSTERS_PER_CLUSTER = 10  # with fewer, Phase 3 cannot place the borders wel
 MIN_BUDGET = 1000  # a smaller tree is hardly faster to build
 NARROW_BUDGET = 8, 1500  # up to so many features, a finer tree costs only milliseconds
 FEW_CLUSTERS_BUDGET = 50, 500  # for each cluster, and at least: Phase 4 makes up for the rest
+FORGETTING_BUDGET = 16, 200  # one for so many rows of a half-life, and at least: more hold noise
 AUTOMATIC_BYTES = 256 * 10**6  # what the automatic budget keeps a fit within
 BYTES_PER_VALUE = 64  # of a centre, counting half-empty nodes and the copies that Phase 3 makes
 
@@ -79,9 +80,17 @@ LOADED_BYTES = 2**24  # such an array up to this size is read once, and kept for
 # Streams
 SHORTEST_EPOCH = 1024  # rows between two scalings of the weights, which take a pass over the tree
 COPIED_BYTES = 2**25  # a batch up to this size is kept, and labelled only if that is asked for
-SMALL_UPDATE = 0.01  # of the weight: so little cannot call for other clusters, unless it lies far
-UNREVIEWED_SHARE = 0.4  # of the weight: k-means is reviewed about as often as the weight doubles
-EXCESS_ERROR = 0.1  # of the error: new rows that add this much more than expected call for a review
-BENEFIT_OF_THE_DOUBT = 0.005  # of the error: subclusters misjudge good centres by about this much
-REVIEW_STEPS = 20  # of the search in a review: the next review goes on from there
 SMALL_BATCH = 64  # rows: the clusters follow so few even if no one has read them since the last
+SMALL_UPDATE = 0.01  # of the weight: so little cannot call for other clusters, unless it lies far
+UNREVIEWED_SHARE = 0.15  # of the weight: k-means is reviewed five times while the weight doubles
+UNREVIEWED_TURNOVER = 4  # times the weight, with half_life: a review at least every six half-lives
+IDLE_REVIEW = 0.05  # of the error: a review that changes it less has found the same clusters
+UNEXPECTED_ERROR = 0.03  # of the error, either way: clusters that cannot move no longer fit
+BENEFIT_OF_THE_DOUBT = 0.003  # of the error: subclusters misjudge good centres by about this much
+# For k-means: the share of the error that new rows may add unexpectedly, and the steps of a review
+LASTING_REVIEW = 0.02, SEARCH_STEPS  # reviews get ever rarer, and what they miss stays
+FORGETTING_REVIEW = 0.1, 20  # reviews recur for ever, and the next goes on from there
+
+
+def review(half_life: float | None) -> tuple[float, int]:
+    return LASTING_REVIEW if half_life is None else FORGETTING_REVIEW

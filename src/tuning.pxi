@@ -17,6 +17,7 @@ cdef enum:
 # Searching
 cdef enum:
     LANE_FEATURES = 48  # beyond this width, transposing rows costs more than it saves
+    FEWEST_TO_PACK = 8  # rows: up to so many are measured sooner than a few centres are laid out
     FEWEST_TO_GROUP = 256  # centres: fewer are screened sooner than a group is chosen
     FEWEST_IN_KD_TREE = 700  # centres: fewer are screened sooner than the tree is descended
     MAX_GROUPS = 1024  # the table of distances between pivots then takes 4 MB
@@ -109,3 +110,4 @@ cdef double COMPACTNESS_WEIGHT = 0.7  # and so does a merge that adds four times
 # half_life
 cdef double FADED = 0.01  # of a row's weight: a lighter subcluster leaves
 cdef double WELL_USED = 0.25  # of the budget, in subclusters of equal weight
+cdef double NEAR_THRESHOLD = 8  # times the error for each row of memory, which is half a new row's

@@ -25,7 +25,7 @@ class KMeans(LinkageCut):
         if start is None:
             return self.partition_of(tree, leaves, k_means(leaves.cfs, count, pool))
         # Centres that the user gives are only improved. A stream's have rows, and may be replaced.
-        steps = tuning.REVIEW_STEPS if start.weights.any() else 0
+        steps = tuning.review(self.parameters.half_life)[1] if start.weights.any() else 0
         labels = NearestTarget(start.centers).label_points(leaves.cfs.centers, pool)
         return self.partition_of(tree, leaves, k_means(leaves.cfs, count, pool, labels, steps))
 

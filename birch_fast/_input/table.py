@@ -105,4 +105,5 @@ def read_only(array: Floats) -> Floats:
 
 def in_c_layout(array: NDArray[Any]) -> NDArray[Any]:
     """Arrays that come by pickle can be views into a message, at any address."""
-    return np.require(array, requirements=["C", "A"])
+    flags = array.flags
+    return array if flags.c_contiguous and flags.aligned else array.copy()

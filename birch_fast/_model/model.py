@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .._global import step_for
 from .._input import Indices, Table, rows_of
 from .._labelling import Dendrogram, Mixture, Partition, Scorer
@@ -12,7 +14,7 @@ from .._tree import Snapshot, Summary
 from .._tree.budget import automatic_budget
 from .._tuning import COPIED_BYTES, SMALL_BATCH
 from .phases import find_clusters, given_start, scorer_for
-from .stream import Drift, can_follow, centers_follow, follow, is_as_good, needs_global_step
+from .stream import Drift, better_of, can_follow, centers_follow, follow
 
 CUTS = ("max_diameter", "rms_diameter")
 
@@ -35,7 +37,7 @@ class Model:
         self._labels = labels
         self._batch: Table | None = None  # a copy of the last one, to label when that is asked for
         # Since the last global step. None once the clusters have missed some rows.
-        self.drift: Drift | None = None if self._version is None else Drift()
+        self.drift: Drift | None = None if self._version is None else Drift.at_first(parameters)
         self.was_read = not is_pending  # since the last batch
         self._seen_version = summary.core.version  # as the last update left the tree
         self._scorer: tuple[Snapshot, Scorer] | None = None
@@ -141,7 +143,7 @@ class Model:
                 self._follow(self.latest, drift, rows, pool)
         if parameters.compute_labels and table.nbytes <= COPIED_BYTES:
             self._batch = table.copied(spare)
-        elif parameters.compute_labels and len(self.summary):
+        elif parameters.compute_labels and len(self.summary) and self._labels is None:
             self._labels = self._labels_of(table, self.partition())
 
     def _follows(self, table: Table, parameters: Parameters) -> bool:
@@ -160,9 +162,14 @@ class Model:
         kept = 1.0
         if self.summary.decay is not None:
             rows, kept = self.summary.decay.as_of_the_last(rows)
-        self.latest, self.drift = follow(partition, drift, rows, kept, self.parameters, pool)
-        if not needs_global_step(self.latest, self.drift, self.parameters):
-            self._version = self.summary.core.version
+        # Where the rule does not move, the scan's labels are also those after the batch.
+        keeps_labels = self.parameters.compute_labels and not centers_follow(self.parameters)
+        labels = np.empty(len(rows), np.intp) if keeps_labels else None
+        self.latest, self.drift, may_stand = follow(
+            partition, drift, rows, kept, self.parameters, pool, labels
+        )
+        if may_stand:
+            self._version, self._labels = self.summary.core.version, labels
 
     def _labels_of(self, table: Table, partition: Partition) -> Indices:
         with self.pool() as pool:
@@ -171,14 +178,12 @@ class Model:
     def run_global_step(self, parameters: Parameters) -> Partition:
         """The clusters start from those so far, and keep their ids."""
         self._check_change(parameters)
-        is_followed = self.drift is not None and self._seen_version == self.summary.core.version
-        may_stand = (
-            is_followed
-            and centers_follow(parameters)
+        is_followed = (
+            self._seen_version == self.summary.core.version
             and parameters.give_same_clusters(self.parameters)
         )
         previous = self.latest or given_start(parameters, self.summary.preprocessor)
-        return self._find_clusters(parameters, previous, may_stand)
+        return self._find_clusters(parameters, previous, self.drift if is_followed else None)
 
     def recluster(self, given: dict[str, Any]) -> None:
         parameters = Parameters.checked(**given | {"init": None})
@@ -188,22 +193,27 @@ class Model:
                 f"n_clusters={parameters.count} is more than the {len(self.summary)} subclusters. "
                 "Fit again with that n_clusters, or with a larger max_subclusters"
             )
-        self._find_clusters(parameters, None, False)
+        self._find_clusters(parameters, None, None)
         self._batch = None
 
     def _find_clusters(
-        self, parameters: Parameters, previous: Partition | None, may_stand: bool
+        self, parameters: Parameters, previous: Partition | None, drift: Drift | None
     ) -> Partition:
+        """With `drift`, the previous clusters have followed every row."""
         tree = self.summary.snapshot()
         if not len(tree.subclusters.weights):
             raise ValueError("there are no rows to cluster: each has a missing value, or no weight")
         with thread_pool(parameters.n_jobs) as pool:
             partition = find_clusters(tree, parameters, pool, None, previous)
-            if may_stand and previous and is_as_good(previous, partition, tree.subclusters, pool):
-                partition = previous
+            if drift is None or previous is None:
+                drift = Drift.at_first(parameters)
+            else:
+                drift = drift.after_review(previous, partition, parameters)
+                if centers_follow(parameters):
+                    partition = better_of(previous, partition, tree.subclusters, pool)
         if self._seen_version != tree.version:
             self._batch = None
-        self.drift, self._seen_version = Drift(), tree.version
+        self.drift, self._seen_version = drift, tree.version
         self.parameters, self.latest, self._labels = parameters, partition, None
         self._version = tree.version
         return partition

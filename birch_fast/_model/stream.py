@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._feature import CFArray
-from .._input import rows_of
+from .._input import Indices, rows_of
 from .._labelling import NearestTarget, Partition
 from .._parameters import Parameters
 from .._runtime import core
@@ -17,8 +17,23 @@ NO_LABELS = np.empty(0, np.intp)
 class Drift(NamedTuple):
     """What the rows since the last global step amount to."""
 
-    weight: float = 0.0
+    allowance: float  # the share of the weight that may arrive before the next
+    weight: float = 0.0  # which does not fade
     excess: float = 0.0  # of their error, over what the clusters led one to expect
+
+    @classmethod
+    def at_first(cls, parameters: Parameters) -> "Drift":
+        return cls(tuning.UNREVIEWED_SHARE if centers_follow(parameters) else tuning.SMALL_UPDATE)
+
+    def after_review(self, before: Partition, after: Partition, parameters: Parameters) -> "Drift":
+        """A global step that has changed little lets the next one wait twice as long."""
+        is_alike = np.count_nonzero(before.weights) == np.count_nonzero(after.weights) and (
+            abs(after.inertia - before.inertia) <= tuning.IDLE_REVIEW * before.inertia
+        )
+        if parameters.outliers or not is_alike:  # outliers add no error, but may be a new cluster
+            return self.at_first(parameters)
+        most = tuning.UNREVIEWED_TURNOVER if parameters.half_life else tuning.UNREVIEWED_SHARE
+        return Drift(min(2 * max(self.allowance, self.weight / after.weights.sum()), most))
 
 
 def can_follow(parameters: Parameters) -> bool:
@@ -34,48 +49,46 @@ def centers_follow(parameters: Parameters) -> bool:
 
 def follow(
     partition: Partition, drift: Drift, rows: core.Rows, kept: float, parameters: Parameters,
-    pool: core.ThreadPool,
-) -> tuple[Partition, Drift]:  # fmt: skip
-    """Add a batch to the clusters, of whose earlier weight the share `kept` is left."""
+    pool: core.ThreadPool, labels: Indices | None,
+) -> tuple[Partition, Drift, bool]:  # fmt: skip
+    """Add a batch to the clusters, of whose earlier weight the share `kept` is left.
+
+    `labels` get the rows' labels by the clusters as they were.
+    The flag says whether they may stand without a global step.
+    """
     moves = centers_follow(parameters)
     detail = core.Detail.OFFSETS if moves else core.Detail.SIZES
-    totals = partition.labeller.scan(detail, None, rows, pool)
-    added, before = totals.sums[:, 0], partition.weights * kept
-    weights, centers, rule = before + added, partition.centers, partition.rule
-    radii, inertia = partition.radii, partition.inertia * kept + totals.inertia
-    if moves:  # the earlier rows have no offset from their centres, so the sums can simply grow
-        totals.sums[:, 0], totals.sums[:, 1] = weights, totals.sums[:, 1] + before * radii**2
-        clusters = totals.about_means(centers)
-        centers, radii, inertia = clusters.centers, clusters.radii, float(clusters.sse.sum())
-        rule = NearestTarget(centers)
-    weight = float(weights.sum() - before.sum())
-    expected = weight * partition.inertia / (partition.weights.sum() or 1)
-    if not moves:  # outliers are in no sum, and may be a new cluster
-        weight = max(weight, float(rows.row_weights(0, len(rows)).sum()))
-    drift = Drift(
-        drift.weight * kept + weight, max(drift.excess * kept + totals.inertia - expected, 0)
+    totals = partition.labeller.scan(detail, labels, rows, pool)
+    centers, weights, radii, inertia, before, added = core.add_to_clusters(
+        partition.centers, partition.weights, partition.radii, kept, totals.sums
     )
-    return Partition(
+    rule = NearestTarget(centers) if moves else partition.rule
+    excess = drift.excess * kept + totals.inertia - added * partition.inertia / (before or 1)
+    if moves:  # less error is never a reason to search
+        excess, most_excess = max(excess, 0), tuning.review(parameters.half_life)[0]
+    else:  # outliers are in no sum
+        added = max(added, float(rows.row_weights(0, len(rows)).sum()))
+        inertia, most_excess = partition.inertia * kept + totals.inertia, tuning.UNEXPECTED_ERROR
+    drift = Drift(drift.allowance, drift.weight + added, excess)
+    may_stand = (
+        drift.weight <= drift.allowance * (before * kept + added)
+        and abs(excess) <= most_excess * inertia
+        and len(centers) >= (parameters.count or 0)
+    )
+    followed = Partition(
         centers, weights, radii, inertia, rule, NO_LABELS, None, partition.outliers
-    ), drift
-
-
-def needs_global_step(partition: Partition, drift: Drift, parameters: Parameters) -> bool:
-    most = tuning.UNREVIEWED_SHARE if centers_follow(parameters) else tuning.SMALL_UPDATE
-    return bool(
-        drift.weight > most * partition.weights.sum()
-        or drift.excess > tuning.EXCESS_ERROR * partition.inertia
-        or len(partition.centers) < (parameters.count or 0)
     )
+    return followed, drift, may_stand
 
 
-def is_as_good(
+def better_of(
     followed: Partition, found: Partition, subclusters: CFArray, pool: core.ThreadPool
-) -> bool:
+) -> Partition:
     """Centres that come from the rows know more than the subclusters do, and get the benefit."""
     if len(followed.centers) != len(found.centers):
-        return False
+        return found
     rows = rows_of(subclusters.centers, subclusters.weights)
     totals = followed.labeller.scan(core.Detail.SIZES, None, rows, pool)
     error = totals.inertia + subclusters.sse.sum()
-    return bool(totals.weights.all() and error <= (1 + tuning.BENEFIT_OF_THE_DOUBT) * found.inertia)
+    is_as_good = error <= (1 + tuning.BENEFIT_OF_THE_DOUBT) * found.inertia
+    return followed if is_as_good and totals.weights.all() else found

@@ -15,7 +15,7 @@ MAX_CLUSTER_BYTES = 32 * 10**9  # for two subclusters a cluster
 def automatic_budget(parameters: Parameters, n_features: int) -> int:
     """Ten subclusters a cluster and at least 1000, or 500 for a few round clusters.
 
-    Very wide data gets fewer.
+    Very wide data gets fewer, and so do round clusters with a short half_life.
     """
     if count := parameters.count:
         each, fewest = tuning.FEW_CLUSTERS_BUDGET
@@ -25,6 +25,9 @@ def automatic_budget(parameters: Parameters, n_features: int) -> int:
             floor = int(core.DEFAULT_BUDGET)
         elif parameters.labels_by_centers:
             floor = min(max(each * count, fewest), floor)
+            if parameters.half_life is not None:
+                each, fewest = tuning.FORGETTING_BUDGET
+                floor = min(max(int(min(parameters.half_life / each, floor)), fewest), floor)
         wanted, fewest = max(tuning.SUBCLUSTERS_PER_CLUSTER * count, floor), max(2 * count, 8)
     else:
         wanted, fewest = int(core.DEFAULT_BUDGET), 8

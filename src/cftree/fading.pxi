@@ -23,7 +23,7 @@ cdef intp drop_lighter(Node* node, double least) noexcept nogil:
 cdef void fade(Tree* tree, double factor, double least_threshold) noexcept nogil:
     """Scale every weight, drop what has faded away, and let the threshold come down."""
     cdef Node* leaf = tree.first_leaf
-    cdef double weight, heaviest = 0, total = 0, squares = 0
+    cdef double weight, heaviest = 0, total = 0, squares = 0, sse = 0
     cdef intp slot, before = tree.n_entries
     if before == 0:
         return
@@ -32,12 +32,16 @@ cdef void fade(Tree* tree, double factor, double least_threshold) noexcept nogil
         for slot in range(leaf.count):
             weight = leaf.weights[slot]
             heaviest, total, squares = max(heaviest, weight), total + weight, squares + weight ** 2
+            sse += leaf.sse[slot]
         leaf = leaf.next
     # While the rows spread over most of the budget, a lower threshold would only rise again.
-    # It comes down gently at first, since among wide rows a small step makes many new subclusters.
     cdef double unused = 1 - total ** 2 / max(WELL_USED * tree.max_entries * squares, DBL_MIN)
+    # Near the usual row's cost it comes down gently: wide rows all cost about the same, so a small
+    # step makes many new subclusters.
+    cdef bint is_near = tree.threshold * tree.n_rows < NEAR_THRESHOLD * sse
+    cdef double pace = unused ** 3 * (min(8.0 / tree.n_features, 1) if is_near else 1)
     if unused > 0:
-        tree.threshold = max(tree.threshold * factor ** (unused ** 3), least_threshold)
+        tree.threshold = max(tree.threshold * factor ** pace, least_threshold)
     cdef double least = min(FADED * total / max(tree.n_rows, before), heaviest)
     leaf = tree.first_leaf
     while leaf != NULL:

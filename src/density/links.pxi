@@ -12,24 +12,18 @@ cdef double rows_within(const Landscape* land, intp own, float gap) noexcept nog
     """Around one end of a gap. No subcluster counts for much, so that a lattice has no gaps."""
     cdef const Neighborhood* near = &land.neighborhoods[own]
     cdef const double* weights = land.subclusters.weights
-    cdef double radius = land.radii[own], total = 0
-    cdef intp i
-    for i in range(TABLE_NEIGHBOURS):
-        if near.distances[i] < 0.95 * gap and near.counts[i] > 0 and near.indices[i] != own:
-            total += min(weights[near.indices[i]] * land.rows_per_weight, MOST_BESIDE_A_GAP)
-    return total + min(
+    cdef double radius = land.radii[own]
+    cdef vfloat totals = splat_f(0)
+    cdef intp v
+    for v in range(TABLE_NEIGHBOURS // FLOAT_LANES):
+        totals = totals + if_less(
+            (<const vfloat*>near.distances)[v], splat_f(0.95 * gap),
+            (<const vfloat*>near.beside_gap)[v], splat_f(0),
+        )
+    return sum_f(totals) + min(
         weights[own] * land.rows_per_weight,
         MOST_BESIDE_A_GAP * (gap / radius) ** 2 if radius > 0 else 1,
     )
-
-
-cdef double local_dimension(const Landscape* land, intp own) noexcept nogil:
-    """From how fast the neighbourhoods grow, and halved to err on the side of no gap."""
-    cdef const float* radii = land.neighborhoods[own].radii
-    cdef intp last = land.n_scales - 1
-    if last == 0 or not radii[last] > radii[0] > 0:
-        return 0
-    return log(<double>SCALES[last] / SCALES[0]) / log(radii[last] / radii[0]) / 2
 
 
 cdef Edge edge_between(const Landscape* land, intp a, intp b, bint may_climb) noexcept nogil:
@@ -38,7 +32,7 @@ cdef Edge edge_between(const Landscape* land, intp a, intp b, bint may_climb) no
     cdef double fewer, more
     edge.ends[0], edge.ends[1], edge.may_climb, edge.gap_rows = a, b, may_climb, 0
     edge.length = land.distances[a * land.subclusters.count + b]
-    cdef double dimension = max(local_dimension(land, a), local_dimension(land, b), 2)
+    cdef double dimension = max(land.neighborhoods[a].dimension, land.neighborhoods[b].dimension, 2)
     cdef float extent = 2 / sqrt(min(land.n_features, dimension))  # of a subcluster, in its radii
     cdef float gap = max(edge.length - extent * (land.radii[a] + land.radii[b]), 0)
     for scale in range(N_SCALES):

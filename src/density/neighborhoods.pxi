@@ -14,9 +14,11 @@ cdef struct Neighborhood:
     float starts[TABLE_NEIGHBOURS]  # the radius at which each begins to count
     float slopes[TABLE_NEIGHBOURS]  # the share of it that each further unit takes in
     float counts[TABLE_NEIGHBOURS]  # 0 in a spare place
+    float beside_gap[TABLE_NEIGHBOURS]  # what each counts for there; 0 for the subcluster itself
     int32_t indices[TABLE_NEIGHBOURS]
     int32_t links[LINKED_NEIGHBOURS]  # the very nearest, in order
     float radii[N_SCALES]
+    float dimension
 
 cdef struct Landscape:
     CFArray subclusters
@@ -41,7 +43,14 @@ cdef inline float count_within(
             splat_f(radius) - (<const vfloat*>near.starts)[v]
         ) * (<const vfloat*>near.slopes)[v]
         total = total + min_f(max_f(share, splat_f(0)), splat_f(1)) * (<const vfloat*>counts)[v]
-    return sum_of_lanes(total, FLOAT_LANES)
+    return sum_f(total)
+
+
+cdef double local_dimension(const float* radii, intp last) noexcept nogil:
+    """From how fast the neighbourhoods grow, and halved to err on the side of no gap."""
+    if last == 0 or not radii[last] > radii[0] > 0:
+        return 0
+    return log(<double>SCALES[last] / SCALES[0]) / log(radii[last] / radii[0]) / 2
 
 
 cdef void survey_neighborhood(void* job, intp own, intp worker) noexcept nogil:
@@ -50,7 +59,9 @@ cdef void survey_neighborhood(void* job, intp own, intp worker) noexcept nogil:
     cdef Candidates* chosen = &land.candidates[worker]
     cdef Keyed nearest[LINKED_NEIGHBOURS]
     cdef intp i, other, scale, _step, n = land.subclusters.count
-    cdef float spread, middle, half, low, high, farthest = 0
+    cdef float spread, middle, half, farthest = 0
+    cdef float lows[N_SCALES]
+    cdef bint is_short
     cdef float blur = min(1.4 / sqrt(land.n_features), 1)  # wide rows lie at more even distances
     memcpy(chosen.scores, land.distances + own * n, n * sizeof(float))
     for i in range(n):
@@ -71,18 +82,21 @@ cdef void survey_neighborhood(void* job, intp own, intp worker) noexcept nogil:
         near.counts[i] = land.subclusters.weights[other] * land.counts_per_weight
         farthest = max(farthest, middle + half)
         if other != own:
+            near.beside_gap[i] = min(
+                land.subclusters.weights[other] * land.rows_per_weight, MOST_BESIDE_A_GAP
+            )
             keep_least(nearest, LINKED_NEIGHBOURS, Keyed(near.distances[i], other))
     for i in range(LINKED_NEIGHBOURS):
         near.links[i] = nearest[i].index
     for scale in range(land.n_scales):
-        low, high = farthest * <float>1e-12, farthest
-        for _step in range(16):  # by ratios, since a far stray may be among the neighbours
-            middle = sqrtf(low) * sqrtf(high)
-            if count_within(near, near.counts, middle) < SCALES[scale]:
-                low = middle
-            else:
-                high = middle
-        near.radii[scale] = high
+        lows[scale], near.radii[scale] = farthest * <float>1e-12, farthest
+    for _step in range(16):  # by ratios, since a far stray may be among the neighbours
+        for scale in range(land.n_scales):  # side by side, so that their steps overlap
+            middle = sqrtf(lows[scale]) * sqrtf(near.radii[scale])
+            is_short = count_within(near, near.counts, middle) < SCALES[scale]
+            lows[scale] = max(lows[scale], middle * is_short)
+            near.radii[scale] = max(middle, near.radii[scale] * is_short)
+    near.dimension = local_dimension(near.radii, land.n_scales - 1)
 
 
 cdef int survey_landscape(Landscape* land, Arena* arena, Threads* threads) except -1 nogil:

@@ -37,44 +37,48 @@ cdef void measure_sparse(Moments own, const Row* rows, intp n) noexcept nogil:
 
 
 cdef inline void measure_columns(
-    Moments own, const Row* rows, intp n, intp first, intp width
+    Moments own, const Row* rows, intp n, intp heaviest, intp first, intp width
 ) noexcept nogil:
-    """A few features of dense rows: their means, and then the deviations from those."""
-    cdef double sums[4][8]  # anchors, weights, offsets and squares
-    cdef double offset
-    cdef intp i, j, heaviest = 0
-    for i in range(n):
-        heaviest = i if rows[i].weight > rows[heaviest].weight else heaviest
-    for j in range(width):  # offsets from a member keep their digits far from the origin
-        sums[0][j], i = rows[heaviest].values[first + j], 0
-        while isnan(sums[0][j]) and i < n:
-            sums[0][j], i = rows[i].values[first + j] if rows[i].weight else NAN, i + 1
+    """A few features of dense rows. Offsets from the heaviest keep their digits."""
+    cdef double sums[4][16]  # anchors, weights, offsets and squares
+    cdef double offset, weight
+    cdef intp i, j
+    for j in range(width):
+        sums[0][j], weight = rows[heaviest].values[first + j], 0
+        for i in range(n if isnan(sums[0][j]) else 0):
+            if rows[i].weight > weight and not isnan(rows[i].values[first + j]):
+                sums[0][j], weight = rows[i].values[first + j], rows[i].weight
         sums[1][j] = sums[2][j] = sums[3][j] = 0
     for i in range(n):
+        for j in range(0, width if first % 16 == 0 else 0, 8):  # the next rows mostly follow on
+            prefetch(rows[i].values + n * rows.n_values + first + j)
         for j in range(width):
             offset = rows[i].values[first + j] - sums[0][j]
-            sums[1][j] += rows[i].weight if offset == offset else 0
-            sums[2][j] += rows[i].weight * (offset if offset == offset else 0)
+            weight = rows[i].weight if offset == offset else 0
+            offset = offset if offset == offset else 0
+            sums[1][j] += weight
+            sums[2][j] += weight * offset
+            sums[3][j] += weight * offset * offset
     for j in range(width):
-        sums[0][j] += sums[2][j] / max(sums[1][j], DBL_MIN)
-    for i in range(n):
-        for j in range(width):
-            offset = rows[i].values[first + j] - sums[0][j]
-            sums[3][j] += rows[i].weight * (offset * offset if offset == offset else 0)
-    for j in range(width):
-        add_values(own, first + j, sums[0][j], sums[1][j], sums[3][j])
+        offset = sums[2][j] / max(sums[1][j], DBL_MIN)
+        add_values(
+            own, first + j, sums[0][j] + offset, sums[1][j],
+            max(sums[3][j] - offset * sums[2][j], 0)
+        )
 
 
 cdef void measure_dense(Moments own, const Row* rows, intp n) noexcept nogil:
-    cdef intp first = 0, d = rows.n_values
-    while first + 8 <= d:  # a constant width vectorises
-        measure_columns(own, rows, n, first, 8)
-        first += 8
+    cdef intp i, heaviest = 0, first = 0, d = rows.n_values
+    for i in range(n):
+        heaviest = i if rows[i].weight > rows[heaviest].weight else heaviest
+    while first + 16 <= d:  # a constant width vectorises
+        measure_columns(own, rows, n, heaviest, first, 16)
+        first += 16
     while first + 2 <= d:
-        measure_columns(own, rows, n, first, 2)
+        measure_columns(own, rows, n, heaviest, first, 2)
         first += 2
     if first < d:
-        measure_columns(own, rows, n, first, 1)
+        measure_columns(own, rows, n, heaviest, first, 1)
 
 
 cdef void measure_part(void* job, intp part, intp worker) noexcept nogil:
@@ -105,8 +109,11 @@ cdef int measure_features(const Source* source, Moments* result, Threads* thread
     cdef double* sums
     cdef intp n, part, feature, d = source.n_features
     cdef intp n_parts = clamp(min(2 ** 18 // d, source.n_rows // CHUNK_ROWS), 1, MOMENT_PARTS)
+    cdef Source trusted = source[0]
+    if source.missing == KEEP and source.weights == NULL:  # the sums will show any other bad value
+        trusted.has_gaps, trusted.checked = False, True
     memset(&scan, 0, sizeof(MomentScan))
-    scan.source = source
+    scan.source = &trusted
     scan.part_rows = min(ceil_div(source.n_rows, n_parts), max(2 ** 21 // d, CHUNK_ROWS))
     try:
         for part in range(n_parts):
@@ -133,4 +140,7 @@ cdef int measure_features(const Source* source, Moments* result, Threads* thread
     finally:
         free_buffers(scan.buffers, n_parts)
         free_arena(&arena)
+    if not squared_norm(result.means, d) + squared_norm(result.sse, d) < 1e200:
+        trusted = source[0]
+        check_values(&trusted, threads)
     return 0

@@ -205,10 +205,12 @@ cdef inline bint is_good(double value) noexcept nogil:
     return fabs(value) <= LARGEST_VALUE
 
 
-cdef bint all_good(const double* values, intp n) noexcept nogil:
+cdef inline bint all_good(const double* values, intp n) noexcept nogil:
+    return squared_norm(values, n) <= LARGEST_VALUE * LARGEST_VALUE or each_good(values, n)
+
+
+cdef bint each_good(const double* values, intp n) noexcept nogil:
     cdef intp i
-    if squared_norm(values, n) <= LARGEST_VALUE * LARGEST_VALUE:
-        return True
     for i in range(n):
         if not is_good(values[i]):
             return False
@@ -244,11 +246,33 @@ cdef bint mend_row(const Source* source, Row* row) noexcept nogil:
     return True
 
 
+cdef bint mend_rows(
+    const Source* source, Row* rows, intp start, intp end, intp n_rows, ReadBuffer* buffer
+) noexcept nogil:
+    """Those from `start` to `end`, which are dense and consecutive. False on failure."""
+    cdef intp i, stop, d = source.n_features, n_together = max(128 // d, 1)
+    cdef double* room
+    while start < end:
+        stop = min(start + n_together, end)
+        for i in range(start, start if all_good(rows[start].values, (stop - start) * d) else stop):
+            if is_read_in_place(source) and not all_good(rows[i].values, d):
+                if not make_room(buffer, source, n_rows * d):
+                    return False
+                room = <double*>next_cache_line(buffer.room) + i * d
+                copy_values(room, rows[i].values, d)  # the user's own array is never written to
+                rows[i].values = room
+            if not mend_row(source, &rows[i]):
+                buffer.outcome = BAD_VALUE
+                return False
+        start = stop
+    return True
+
+
 cdef void read_dense(
     const Source* source, intp position, intp n, Row* rows, ReadBuffer* buffer
 ) noexcept nogil:
     cdef intp i, first, length, done = 0, d = source.n_features
-    cdef bint is_mended, buffered = not is_read_in_place(source)
+    cdef bint buffered = not is_read_in_place(source)
     cdef double* values
     if buffered and not make_room(buffer, source, n * d):
         return
@@ -266,19 +290,12 @@ cdef void read_dense(
         if source.divisors != NULL:
             for i in range(length):
                 divide_each(values + i * d, source.divisors, d)
-        is_mended = (source.has_gaps or not source.checked) and not all_good(values, length * d)
-        if is_mended and not buffered:  # the user's own array is never written to
-            if not make_room(buffer, source, n * d):
-                return
-            copy_values(<double*>next_cache_line(buffer.room) + done * d, values, length * d)
-            values = <double*>next_cache_line(buffer.room) + done * d
         for i in range(length):
             rows[done + i] = Row(values + i * d, NULL, 1, d, 0)
         for i in range(length if source.weights != NULL else 0):
             rows[done + i].weight = fabs(source.weights[first - source.start + i])
-        for i in range(length if is_mended else 0):
-            if not mend_row(source, &rows[done + i]):
-                buffer.outcome = BAD_VALUE
+        if source.has_gaps or not source.checked:
+            if not mend_rows(source, rows, done, done + length, n, buffer):
                 return
         for i in range(length if source.normalize else 0):
             normalize_row(values + i * d, d)

@@ -45,7 +45,9 @@ cdef inline void score_columns(
 
 cdef void thin_out(Candidates* near, intp n_wanted) noexcept nogil:
     """Keep about the nearest `n_wanted`, and no more, by bisecting the limit."""
-    cdef intp i, n_within, _step, n_kept = 0, n_vectors = ceil_div(near.count, FLOAT_LANES)
+    cdef uint64_t bits
+    cdef intp i, first, n_within, _step, n_kept = 0
+    cdef intp n_vectors = ceil_div(near.count, FLOAT_LANES)
     cdef const vfloat* scores = <const vfloat*>near.scores
     cdef vfloat most = splat_f(0)
     for i in range(near.count, n_vectors * FLOAT_LANES):
@@ -65,9 +67,12 @@ cdef void thin_out(Candidates* near, intp n_wanted) noexcept nogil:
         high = middle
         if n_within <= n_wanted:
             break
-    for i in range(near.count):
-        near.scores[n_kept], near.indices[n_kept] = near.scores[i], near.indices[i]
-        n_kept += near.scores[i] <= high
+    for first in range(0, near.count, 64):
+        bits = scores_within(scores, n_vectors, first, high)
+        while bits:
+            i, bits = first + lowest_bit(bits), bits & (bits - 1)
+            near.scores[n_kept], near.indices[n_kept] = near.scores[i], near.indices[i]
+            n_kept += 1
     near.count, near.limit = min(n_kept, n_wanted), high
 
 

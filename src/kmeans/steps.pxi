@@ -37,6 +37,8 @@ cdef inline intp take_batch(
 cdef inline double sum_of_lanes(vfloat values, intp n) noexcept nogil:
     cdef float total = 0
     cdef intp i
+    if n == FLOAT_LANES:
+        return sum_f(values)
     for i in range(n):
         total += (<float*>&values)[i]
     return total

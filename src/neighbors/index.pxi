@@ -159,12 +159,15 @@ cdef double survey_centers(
 
 
 cdef enum Effort:
+    NO_INDEX  # every distance in float64
     PLAIN
     PRUNED   # by a k-d tree, groups, a prefix or bytes
     GRIDDED  # and by a grid
 
 
 cdef inline Effort effort_repaid(intp n_centers, intp d, int64_t n_rows) noexcept nogil:
+    if n_rows <= FEWEST_TO_PACK and n_rows * n_centers * (d + 16) <= 2 ** 16:
+        return NO_INDEX
     if repays_grid(n_centers, d, n_rows):
         return GRIDDED
     if n_centers < FEWEST_TO_GROUP:
@@ -177,7 +180,7 @@ cdef int build_index(
     Threads* threads,
 ) except -1 nogil:
     """Choose the ways to search. The index lives in `arena`, and goes on reading `centers`."""
-    cdef bint prunes = effort != PLAIN and not sparse and n >= 32
+    cdef bint prunes = effort > PLAIN and not sparse and n >= 32
     cdef Frame frame
     cdef double spacing = survey_centers(&frame, arena, centers, n, d) if prunes else 1
     cdef bint is_blurred = spacing < BLURRED / (100 if d <= KD_FEATURES else 1)
@@ -186,6 +189,8 @@ cdef int build_index(
     )
     memset(index, 0, sizeof(Index))
     index.centers, index.n_centers, index.n_features, index.widest = centers, n, d, 1
+    if effort == NO_INDEX and not sparse:
+        return 0
     if prunes and d <= KD_FEATURES and (n >= FEWEST_IN_KD_TREE or is_blurred):
         index.kd_tree = build_kd_tree(arena, centers, n, d, threads)
     elif prunes and (is_blurred or (
@@ -209,7 +214,7 @@ cdef int build_index(
     if index.bytes == NULL or n < FEWEST_TO_GROUP:  # among many, bytes are seldom too coarse
         index.widest = max(index.widest, n)
         make_packed(&index.all, arena, centers, n, d, sparse)
-    if effort != PLAIN and not sparse and n < FEWEST_TO_GROUP and d >= 3 * PREFIX_FEATURES:
+    if effort > PLAIN and not sparse and n < FEWEST_TO_GROUP and d >= 3 * PREFIX_FEATURES:
         prepare_prefix(index, arena)
     return 0
 

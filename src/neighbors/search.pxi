@@ -55,10 +55,25 @@ cdef Searcher* allocate_searchers(
     return searchers
 
 
+cdef void measure_all(const Index* index, Row* rows, intp n, double* sq_distances) noexcept nogil:
+    cdef intp r, center, d = index.n_features
+    cdef double found
+    note_path(UNPACKED)
+    for r in range(n):
+        sq_distances[r], rows[r].slot = INFINITY, 0
+        for center in range(index.n_centers):
+            found = sq_distance(rows[r].values, index.centers + center * d, d)
+            if found < sq_distances[r]:
+                sq_distances[r], rows[r].slot = found, center
+
+
 cdef void search_all(
     const Index* index, Searcher* searcher, Row* rows, intp n, double* sq_distances
 ) noexcept nogil:
     cdef intp count, first = 0, n_rechecked = 0
+    if index.bytes == NULL and index.all.n_centers == 0:
+        measure_all(index, rows, n, sq_distances)
+        return
     if index.bytes == NULL or searcher.byteless_turns > 0:
         searcher.byteless_turns -= 1
         match_rows(&index.all, searcher.space, rows, n, sq_distances)

@@ -202,6 +202,15 @@ static inline vfloat max_f(vfloat a, vfloat b) { return -min_f(-a, -b); }
 #endif
 #endif
 
+/* By halves, which the compiler turns into shuffles. */
+static inline float sum_f(vfloat v) {
+    float lanes[FLOAT_LANES];
+    for (int i = 0; i < FLOAT_LANES; i++) lanes[i] = LANE(v, i);
+    for (int half = FLOAT_LANES / 2; half; half /= 2)
+        for (int i = 0; i < half; i++) lanes[i] += lanes[i + half];
+    return lanes[0];
+}
+
 /* Products of bytes, four to a 32-bit word. A row's bytes are signed, from -127 to 127. A centre's
    lie within CENTER_RANGE of 0, and `biased` adds CENTER_BIAS where the instruction wants no sign.
    `add_byte_dots` adds to each lane the product of its word with the row's. */

@@ -27,6 +27,7 @@ cdef extern from "support/simd.h" nogil:
     unsigned at_most_d(vdouble, vdouble)
     float least_f(vfloat)
     double least_d(vdouble)
+    float sum_f(vfloat)
     double sum_d(vdouble)
     void store_narrowed(float*, vdouble)
     vfloat if_less(vfloat a, vfloat b, vfloat then, vfloat otherwise)

@@ -54,6 +54,23 @@ def test_a_dead_centre_goes_to_the_blob_that_takes_its_place():
     assert model.score_samples(CORNERS[:1]) < 2 * model.score_samples(places).min()
 
 
+@pytest.mark.parametrize("count", [4, "auto"])
+def test_a_steady_stream_is_seldom_searched_again_but_a_new_blob_at_once(monkeypatch, count):
+    searches, search = [], model_module.find_clusters
+    monkeypatch.setattr(
+        model_module, "find_clusters", lambda *given: searches.append(1) or search(*given)
+    )
+    model = Birch(count, half_life=2000)
+    for step in range(60):
+        X, truth = blobs(2000, seed=step)
+        assert ari(truth, model.partial_fit(X).labels_) > 0.99
+        assert_array_equal(model.labels_, model.predict(X))
+    assert len(searches) < 20
+    searches.clear()
+    model.partial_fit(blobs(2000, np.r_[CORNERS, [[40, 40]]])[0]).predict(X)
+    assert searches
+
+
 @pytest.mark.parametrize("half_life", [0.5, 30, 5000, 1e30])
 @pytest.mark.parametrize("n_batches", [1, 7, 400])
 def test_weights_halve_however_the_rows_are_cut(rng, half_life, n_batches):

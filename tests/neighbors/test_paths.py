@@ -29,7 +29,8 @@ def test_the_ways_into_a_tree(rng):
 @pytest.mark.parametrize(
     ("path", "n_rows", "n_features", "n_centers", "n_blobs"),
     [("LANES", 500, 7, 20, 20), ("GRID", 20000, 2, 200, 1), ("KD_TREE", 3000, 3, 2000, 5),
-     ("PREFIX", 3000, 64, 5, 5), ("GROUPS", 2000, 64, 900, 20), ("BYTES", 2000, 100, 1000, 1)],
+     ("PREFIX", 3000, 64, 5, 5), ("GROUPS", 2000, 64, 900, 20), ("BYTES", 2000, 100, 1000, 1),
+     ("UNPACKED", 0, 30, 6, 2)],
 )  # fmt: skip
 def test_the_ways_to_search(path, n_rows, n_features, n_centers, n_blobs):
     X, _ = random_blobs(n_rows + n_centers, n_features, n_blobs)
