@@ -88,7 +88,7 @@ def test_aligned_text(race, compare, tmp_path):
                      pyarrow.csv.CSVWriter)  # fmt: skip
 
 
-@pytest.mark.parametrize("kind", ["HDF5", "Zarr"])
+@pytest.mark.parametrize("kind", ["HDF5", "compressed HDF5", "Zarr"])
 def test_arrays_on_disk(race, compare, tmp_path, kind):
     shape, n_rows = (500_000, 16, 100), 2**15
     X, chunks = blobs(*shape)[0], (n_rows, shape[1])
@@ -96,7 +96,8 @@ def test_arrays_on_disk(race, compare, tmp_path, kind):
         if kind == "Zarr":
             array = zarr.create_array(tmp_path / "in.zarr", data=X, chunks=chunks)
         else:
-            array = file.create_dataset("X", data=X, chunks=chunks)
+            compression = None if kind == "HDF5" else "gzip"
+            array = file.create_dataset("X", data=X, chunks=chunks, compression=compression)
 
         def scan_twice():
             for start in [*range(0, len(X), 4 * n_rows)] * 2:

@@ -70,6 +70,7 @@ def stop_idle_pool(in_child: bool = ...) -> None: ...
 
 @final
 class Rows:
+    scored: tuple[object, _Floats] | None
     def __new__(
         cls,
         data: Any,
@@ -215,7 +216,7 @@ def k_means(
     count: int,
     pool: ThreadPool,
     *,
-    start: _Indices | None = None,
+    start: _Indices | _Floats | None = None,
     inner_sse: float = 0,
     tolerance: float = 1e-4,
     work: float = 0,

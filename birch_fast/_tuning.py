@@ -43,6 +43,7 @@ NARROW_SCANS = (
     1e-4,
 )  # the same for rows of few features, each of which takes under a millisecond
 NARROW_FEATURES = 12
+WIDE_FEATURES = 48  # from here on, steps on a copy as bytes are several times as fast as scans
 COSTLY_SCANS = 3, 5e-3  # each costs about as much as the rest of the fit
 SPARSE_SCANS = 20, 3e-5  # a few hundred subclusters say little about sparse rows
 DIRECTION_SCANS = 10  # sparse rows settle by angle within about this many

@@ -23,9 +23,10 @@ cdef enum:
     MAX_GROUPS = 1024  # the table of distances between pivots then takes 4 MB
     FEWEST_AS_BYTES = 96  # centres: against fewer, rounding a row costs more than it saves
     NARROWEST_AS_BYTES = 32  # features: on narrower rows, reading the scores takes most time,
-    FEWEST_NARROW_AS_BYTES = 2000  # and only among so many centres do the slices make up for it
+    FEWEST_NARROW_AS_BYTES = 4000  # and only among so many centres do the slices make up for it
     RETRY_TURNS = 64  # searches after which a shortcut that did not pay is tried again
     VISIT_WORK = 1200  # multiply-adds that a row's visit to a group costs besides its centres
+    ROUNDING_WORK = 15000  # that a search by bytes costs a row besides its centres
     PREFIX_FEATURES = 16  # enough to tell separated clusters apart, in two cache lines
     SCAN_SUMS = 1 << 22  # values that the parts of a scan may add up in: 32 MB
     GRID_BYTES = 1 << 23  # of candidate lists: more would miss the cache on every row
@@ -62,6 +63,7 @@ cdef enum:
     MOST_RIVALS = 512  # scored at a time, which is room for every list
     POINT_BATCH = 32  # scored together, so that their scores stay in the first-level cache
     MOST_SEEDS = 128  # first clusters from a sample: with more, one pass costs more than splitting
+    MOST_GIVEN = 256  # centres that every point is scored against, to start from them
     SEED_SAMPLE = 64  # points for each of them
     SORTED_BYTES = 1 << 21  # of points: fewer stay in the cache in any order
     PORTION_POINTS = 1024  # of a cluster in one task: enough to pay for laying out its rivals

@@ -12,6 +12,7 @@ import numpy as np
 
 from .._feature import CFArray
 from .._input import Floats, Indices
+from .._tuning import MANY_CLUSTERS
 from .dendrogram import count_distinct, cut_into
 
 MOST_CLUSTERS = 1000
@@ -51,7 +52,9 @@ def choose_count(
     counts = np.unique(np.geomspace(1, most, 60).round().astype(int)).tolist()
     peak = _climb(rough, max(counts[1:], key=rough), 8, int(most))
     # Evenly spread clusters score close to one cluster, so compare at their best.
-    return max(1, _climb(final, peak, 2, int(most)), key=final)
+    if peak < MANY_CLUSTERS:  # among more, k-means' luck outweighs one cluster more or less
+        peak = _climb(final, peak, 2, int(most))
+    return max(1, peak, key=final)
 
 
 def principal_coordinates(points: CFArray, n_axes: int) -> Floats:

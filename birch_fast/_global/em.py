@@ -13,7 +13,7 @@ VARIANCE_FLOOR = 1e-6  # of a feature's variance within the clusters
 
 
 class Estimator(NamedTuple):
-    """The M-step. A covariance is drawn towards a diagonal one, the more the fewer its rows."""
+    """The M-step. A covariance is drawn towards the clusters' pooled one, if it has few rows."""
 
     rows_per_weight: float  # how many rows a unit of weight stands for
     total_variances: Floats  # of each feature
@@ -37,6 +37,10 @@ class Estimator(NamedTuple):
         scatters = (
             lower + np.tril(lower, -1).transpose(0, 2, 1) - steps[:, :, None] * steps[:, None]
         )
+        # A cluster that has next to no rows, as in a sample, stays as it is and does not die.
+        starved = weights * self.rows_per_weight < 0.5
+        steps[starved], scatters[starved] = 0, mixture.covariances[starved]
+        weights[starved] = mixture.shares[starved] * weights.sum()
         return self._mixture(mixture.means + steps, scatters, weights)
 
     def descend(
@@ -65,9 +69,18 @@ class Estimator(NamedTuple):
         # A constant feature says nothing, whatever variance it is given.
         within = np.where(within > 1e-290, within, within.mean() if within.mean() > 1e-290 else 1)
         n_rows = np.maximum(weights * self.rows_per_weight, 1e-100)
-        prior_rows = d * np.minimum(d / n_rows, 1)
-        pull = (prior_rows / (prior_rows + n_rows))[:, None]
-        covariances = (1 - pull[:, None]) * scatters
-        diagonal = (1 - pull / 2) * variances + (pull / 2 + VARIANCE_FLOOR) * within
+        # Drawn towards their diagonals, small clusters of correlated features would grow wide in
+        # directions where no row lies, and lose all their rows to the large ones.
+        pooled = (1 - _pull(n_rows.sum(), d)) * np.tensordot(shares, scatters, 1)
+        np.fill_diagonal(pooled, within)
+        pull, sizes = _pull(n_rows, d), (np.mean(variances / within, axis=1) + 1) / 2
+        covariances = (1 - pull)[:, None, None] * scatters + (pull * sizes)[:, None, None] * pooled
+        diagonal = (1 - pull)[:, None] * variances + np.outer(pull * sizes + VARIANCE_FLOOR, within)
         np.einsum("kii->ki", covariances)[:] = diagonal * (1 + 1e-9)
         return Mixture(means, covariances, shares, self.limit)
+
+
+def _pull(n_rows: Floats, n_features: int) -> Floats:
+    """The share of an estimate that its prior takes."""
+    prior_rows = n_features * np.minimum(n_features / n_rows, 1)
+    return prior_rows / (prior_rows + n_rows)

@@ -1,6 +1,7 @@
 """Global steps that cut a dendrogram: by a count, or by the paper's diameter."""
 
 from dataclasses import replace
+from functools import cache
 
 from .._feature import CFArray
 from .._input import Floats, Indices
@@ -34,6 +35,7 @@ class LinkageCut(GlobalStep):
     def cut(
         self, tree: Snapshot, leaves: CFArray, linkage: Floats, pool: core.ThreadPool
     ) -> Indices:
+        @cache
         def cut_at(count: int) -> Indices:
             return self.improved(leaves, cut_into(linkage, count), count, pool)
 

@@ -29,9 +29,11 @@ class Scorer(NamedTuple):
         return cls(subclusters.centers, subclusters.weights / total, softening)
 
     def score(self, rows: core.Rows, pool: core.ThreadPool) -> Floats:
-        centers = in_c_layout(self.centers)
-        sums = core.inverse_square_sums(rows, centers, self.shares, self.softening, pool)
-        return np.negative(np.power(sums, -0.5, out=sums), out=sums)
+        if rows.scored is None or rows.scored[0] is not self:
+            centers = in_c_layout(self.centers)
+            sums = core.inverse_square_sums(rows, centers, self.shares, self.softening, pool)
+            rows.scored = self, np.negative(np.power(sums, -0.5, out=sums), out=sums)
+        return rows.scored[1]
 
     def lowest_scores(
         self, weight: float, rows: core.Rows, pool: core.ThreadPool

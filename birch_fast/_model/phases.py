@@ -136,7 +136,9 @@ def _warn_if_too_few(partition: Partition, tree: Snapshot, parameters: Parameter
     if found >= wanted:
         return
     cause = "lower the threshold"
-    if partition.inertia == 0 or not tree.subclusters.sse.any():
+    if parameters.form == "elliptical" and len(tree.subclusters.weights) >= wanted:
+        cause = "no row is likeliest under the other Gaussians"
+    elif partition.inertia == 0 or not tree.subclusters.sse.any():
         cause = "X has no more distinct rows"
     elif parameters.threshold == "auto":
         cause = "X has too few distinct rows, or max_subclusters is too low"

@@ -26,6 +26,7 @@ def refine_centers(
     count, rows = len(partition.centers), scanner.resident
     scan = partial(scanner.scan, detail=core.Detail.OFFSETS)
     needs_scan = parameters.compute_labels or is_tight
+    most, tolerance = tuning.COSTLY_SCANS
     if parameters.refine != "auto":
         most, tolerance = parameters.refine, 0.0
     elif not (needs_scan or rows):
@@ -34,15 +35,12 @@ def refine_centers(
         most, tolerance = tuning.SPARSE_SCANS
         if not parameters.outliers:
             partition = _settle_directions(partition, scanner)
-    else:
-        sample = _sample_of(rows, partition) if rows and not parameters.outliers else None
-        most, tolerance = (
-            _cheap_scans(partition) if rows and sample is rows else tuning.COSTLY_SCANS
-        )
-        if rows and sample and (sample is not rows or count >= tuning.MANY_CLUSTERS):
-            is_cheap = len(rows) >= tuning.CHEAP_SAMPLE * len(sample)
-            if is_cheap or not needs_scan or _are_crowded(partition, scanner.pool):
-                partition = _improved_on(sample, partition, scanner.pool)
+    elif rows and not parameters.outliers and (sample := _sample_of(rows, partition)):
+        is_cheap = len(rows) >= tuning.CHEAP_SAMPLE * len(sample)
+        if sample is rows and not _repays_a_copy(partition):
+            most, tolerance = _cheap_scans(partition)
+        else:
+            partition = _improved_on(sample, partition, is_cheap or not needs_scan, scanner.pool)
             if not needs_scan:
                 return partition, None
             most = 1 if is_cheap and not is_tight else most
@@ -74,8 +72,8 @@ def _descend(
         gain, enough = totals.inertia - means.inertia, (tolerance + luck) * totals.inertia
         # Overlapping clusters slide a long way, by steps that each gain little.
         progress, least, luck = least - means.inertia, means.inertia, 0
-        is_sliding = step is None and progress > max(enough, gain / 4)
-        if gain <= enough and not (is_sliding and number):
+        is_sliding = step is None and max(enough, gain / 4) < progress < np.inf
+        if gain <= enough and not is_sliding:
             return partition, totals
         if is_sliding:
             steps = tuning.OVERSHOOT * (means.centers - partition.centers)
@@ -97,21 +95,37 @@ def _sample_of(rows: core.Rows, partition: Partition) -> core.Rows | None:
     n = max(tuning.SAMPLED_PER_CLUSTER * count, min(n_rows, n_values // n_features))
     if count >= tuning.MANY_CLUSTERS:
         n = tuning.ROWS_PER_CLUSTER * count
-    if len(rows) <= 2 * n:
+    if len(rows) <= (1.5 if _repays_a_copy(partition) else 2) * n:
         return rows
     return rows.sampled(n) if rows.given_weights is None else None
 
 
-def _improved_on(sample: core.Rows, partition: Partition, pool: core.ThreadPool) -> Partition:
-    count = len(partition.centers)
-    if count >= tuning.MANY_CLUSTERS:  # where a scan of every centre costs far more than a step
-        found = core.k_means(
-            sample, count, pool, start=partition.rule.label(sample, pool),
-            tolerance=tuning.MANY_CLUSTERS_GAIN, most_bytes=tuning.MAX_COPY_BYTES,
-        )  # fmt: skip
-        is_whole = found is not None and len(found[1]) == count
-        return _at(partition, found[1]) if is_whole else partition
+def _repays_a_copy(partition: Partition) -> bool:
+    """Whether a step of the compiled k-means, on its own copy, costs far less than a scan."""
+    count, n_features = partition.centers.shape
+    return count >= tuning.MANY_CLUSTERS or n_features >= tuning.WIDE_FEATURES
 
+
+def _improved_on(
+    sample: core.Rows, partition: Partition, is_last: bool, pool: core.ThreadPool
+) -> Partition:
+    """Centres that stand clear of each other hardly move, and can wait for any later full scan."""
+    are_crowded = _are_crowded(partition, pool)
+    if are_crowded and _repays_a_copy(partition):
+        return _by_k_means(sample, partition, pool)
+    return _by_scans(sample, partition, pool) if are_crowded or is_last else partition
+
+
+def _by_k_means(sample: core.Rows, partition: Partition, pool: core.ThreadPool) -> Partition:
+    count = len(partition.centers)
+    found = core.k_means(
+        sample, count, pool, start=partition.centers, tolerance=tuning.MANY_CLUSTERS_GAIN,
+        most_bytes=tuning.MAX_COPY_BYTES,
+    )  # fmt: skip
+    return _at(partition, found[1]) if found and len(found[1]) == count else partition
+
+
+def _by_scans(sample: core.Rows, partition: Partition, pool: core.ThreadPool) -> Partition:
     def scan(clusters: Partition) -> Totals:
         """A centre with few rows in the sample takes only part of its step."""
         totals = clusters.labeller.scan(core.Detail.OFFSETS, None, sample, pool)
@@ -119,7 +133,7 @@ def _improved_on(sample: core.Rows, partition: Partition, pool: core.ThreadPool)
         return totals
 
     most, tolerance = _cheap_scans(partition)
-    luck = count / len(sample)  # any fresh sample seems to gain this much
+    luck = len(partition.centers) / len(sample)  # any fresh sample seems to gain this much
     return _at(partition, _descend(partition, scan, most, tolerance, luck=luck)[0].centers)
 
 

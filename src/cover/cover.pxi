@@ -22,6 +22,14 @@ cdef inline intp item_of(const Cover* cover, const Row* row) noexcept nogil:
     return (row.values - cover.items.middles) // cover.n_features
 
 
+cdef inline void fetch_ball(const Cover* cover, intp ball) noexcept nogil:
+    prefetch(cover.balls.middles + ball * cover.n_features)
+    prefetch(cover.balls.radii + ball)
+    prefetch(cover.balls.contents.centers + ball * cover.n_features)
+    prefetch(cover.balls.contents.weights + ball)
+    prefetch(cover.balls.contents.sse + ball)
+
+
 cdef bint join_ball(Cover* cover, intp ball, intp item) noexcept nogil:
     """Add an item to a ball, unless that would take the ball past the largest radius."""
     cdef intp d = cover.n_features
@@ -79,10 +87,12 @@ cdef int cover_rows(Cover* cover, Row* rows, intp n, intp first, Threads* thread
     cdef intp i, n_left = n, d = cover.n_features, count = cover.balls.contents.count
     if count > first:
         match_points(
-            cover.balls.middles + first * d, count - first, rows, n, cover.sq_distances, threads
+            cover.balls.middles + first * d, count - first, rows, n, cover.sq_distances,
+            4.001 * cover.max_radius ** 2 + DBL_MIN, threads,
         )
         n_left = 0
         for i in range(n):
+            fetch_ball(cover, first + rows[min(i + 8, n - 1)].slot)
             if cover.sq_distances[i] > 4 * cover.max_radius ** 2 or not join_ball(
                 cover, first + rows[i].slot, item_of(cover, &rows[i])
             ):

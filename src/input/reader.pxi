@@ -250,12 +250,16 @@ cdef bint mend_rows(
     const Source* source, Row* rows, intp start, intp end, intp n_rows, ReadBuffer* buffer
 ) noexcept nogil:
     """Those from `start` to `end`, which are dense and consecutive. False on failure."""
-    cdef intp i, stop, d = source.n_features, n_together = max(128 // d, 1)
+    cdef intp i, stop, d = source.n_features, n_together = max(32 // d, 1)
     cdef double* room
+    if d < 16 and source.missing == REFUSE and all_good(rows[start].values, (end - start) * d):
+        return True
     while start < end:
         stop = min(start + n_together, end)
         for i in range(start, start if all_good(rows[start].values, (stop - start) * d) else stop):
-            if is_read_in_place(source) and not all_good(rows[i].values, d):
+            if all_good(rows[i].values, d):
+                continue
+            if is_read_in_place(source):
                 if not make_room(buffer, source, n_rows * d):
                     return False
                 room = <double*>next_cache_line(buffer.room) + i * d

@@ -27,6 +27,7 @@ cdef class Rows:
     cdef Arena arena
     cdef object data, names
     cdef const double[::1] weights, divisors, fill
+    cdef public object scored  # a scorer and its scores, since a fit scans the same rows again
     cdef const intp[::1] order
     cdef const int32_t[::1] guesses
 
@@ -137,7 +138,7 @@ cdef class Rows:
 
     def use_canonical_order(self, ThreadPool pool not None):
         """From now on read the rows in an order that only their contents decide."""
-        self.source.order = NULL
+        self.source.order, self.scored = NULL, None
         if self.source.n_rows:
             self.order = order_by_hash(&self.source, &pool.threads)
             self.source.order, self.source.checked = &self.order[0], True
@@ -146,7 +147,7 @@ cdef class Rows:
         """From now on read the rows in this order, and try these centres first in a search."""
         if not 0 < len(self) == order.shape[0] == guesses.shape[0] or self.source.sample_step:
             raise ValueError("every row needs a place and a guess")
-        self.order, self.guesses = order, guesses
+        self.order, self.guesses, self.scored = order, guesses, None
         self.source.order, self.source.guesses = &order[0], &guesses[0]
 
     def to_array(self, intp start=0, n_rows=None):

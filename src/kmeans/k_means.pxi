@@ -15,7 +15,7 @@ cdef int allocate_k_means(KMeans* kmeans, intp count, intp n_pieces, Arena* aren
     cdef intp n_slots = max(kmeans.capacity, n_pieces)
     kmeans.list_length = wanted if 2 * count > 3 * wanted else 0
     cdef intp n_rivals = whole_byte_groups(
-        max(kmeans.list_length or kmeans.capacity, MOST_SEEDS) + 1
+        max(kmeans.list_length or kmeans.capacity, min(count, MOST_GIVEN)) + 1
     )
     kmeans.labels = <int32_t*>allocate_zeroed(arena, n, sizeof(int32_t))
     kmeans.order = <int32_t*>allocate(arena, n, sizeof(int32_t))
@@ -49,15 +49,19 @@ cdef int allocate_k_means(KMeans* kmeans, intp count, intp n_pieces, Arena* aren
 
 
 cdef bint run_k_means(
-    KMeans* kmeans, intp count, const int32_t* start, double tolerance, double work, Arena* arena
+    KMeans* kmeans, intp count, const int32_t* start, const double* centers, double tolerance,
+    double work, Arena* arena,
 ) except -1 nogil:
-    """From the labels `start`, or by splitting if NULL. False if bytes prove too coarse."""
+    """From the labels `start`, the centres, or by splitting. False if bytes prove too coarse."""
     kmeans.mean_weight, kmeans.rounding_sse = 1, rounding_sse(&kmeans.points)
-    if start == NULL:
-        start_by_splitting(kmeans, count, arena)
-    else:
+    if start != NULL:
         deal_points(kmeans, count)
         restore_labels(kmeans, start)
+    elif centers != NULL:
+        seed_from_centers(kmeans, centers, count)
+    else:
+        start_by_splitting(kmeans, count, arena)
+    if start != NULL or centers != NULL:
         split_until(kmeans, count)
         sort_points(kmeans, arena)
     if not are_precise(kmeans):
@@ -91,7 +95,7 @@ def k_means(
 ):
     """Each dense row's cluster, and either the centres or each row's piece of its cluster.
 
-    It begins from the labels `start`, or else by splitting. `work` limits the search for better
+    It begins from `start`, which are labels or centres, or else by splitting. `work` limits the search for better
     centres. It gives pieces if `n_pieces` says how many. If a precise enough copy of the rows would
     pass `most_bytes`, the whole result is None.
     """
@@ -100,14 +104,22 @@ def k_means(
     cdef bint is_done = False
     cdef bint as_bytes = KD_FEATURES < d <= MAX_BYTE_FEATURES and d >= FEWEST_BYTE_FEATURES
     cdef const int32_t[::1] labels
+    cdef const double[:, ::1] centers
     cdef const int32_t* given = NULL
+    cdef const double* seeds = NULL
     cdef Arena arena = Arena(NULL)
     cdef KMeans kmeans
-    if source.sparse or not 0 < n < 2 ** 31 or count < 1 or not (start is None or (
-        len(start) == n and 0 <= start.min() and start.max() < count
-    )):
-        raise ValueError("k-means cannot start from these rows")
-    if start is not None:
+    if source.sparse or not 0 < n < 2 ** 31 or count < 1:
+        raise ValueError("k-means cannot work on these rows")
+    if start is not None and start.shape == (count, d) and count <= MOST_GIVEN:
+        centers = start
+        seeds = &centers[0, 0]
+    elif start is not None:
+        if start.ndim == 2:  # so many centres repay an index
+            start, many = np.empty(n, np.intp), Centers(start)
+            many.scan(rows, pool, labels=start)
+        if not (start.shape == (n,) and 0 <= start.min() and start.max() < count):
+            raise ValueError("k-means cannot start from these labels")
         labels = by_position(rows, start)
         given = &labels[0]
     try:
@@ -121,7 +133,7 @@ def k_means(
                 load_points(&kmeans.points, &source, as_bytes, &arena, &pool.threads)
                 kmeans.inner_sse = inner_sse * (kmeans.points.frame.scale ** 2 if as_bytes else 1)
                 allocate_k_means(&kmeans, count, n_pieces, &arena)
-                is_done = run_k_means(&kmeans, count, given, tolerance, work, &arena)
+                is_done = run_k_means(&kmeans, count, given, seeds, tolerance, work, &arena)
             as_bytes = False
         clusters = numbered_labels(&kmeans, False)
         if not n_pieces:

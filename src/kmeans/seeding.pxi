@@ -16,20 +16,10 @@ cdef bint set_units(KMeans* kmeans) noexcept nogil:
     return error > 0
 
 
-cdef int seed_from_sample(KMeans* kmeans, intp n_seeds) except -1 nogil:
-    """Split a sample, and give every point to its nearest piece.
-
-    Splitting all the points would take a pass for each level, the first ones on few threads.
-    """
-    cdef intp i, slot, n = kmeans.points.count, n_sample = SEED_SAMPLE * n_seeds
-    cdef intp list_length = kmeans.list_length, stretch = n // n_sample
-    cdef KCluster* own = &kmeans.clusters[0]
-    for i in range(n_sample):
-        kmeans.order[i] = i * n // n_sample + scramble(i) % stretch
-    own.start, own.count, own.n_staying, kmeans.n_slots = 0, n_sample, n_sample, 1
-    measure_cluster(kmeans, 0, kmeans.workers, False)
-    split_until(kmeans, n_seeds)
-    set_units(kmeans)
+cdef int assign_to_seeds(KMeans* kmeans) except -1 nogil:
+    """Give every point to the nearest of the centres, whatever members those had."""
+    cdef intp i, slot, list_length = kmeans.list_length
+    cdef KCluster* own
     deal_points(kmeans, kmeans.n_slots)
     for slot in range(kmeans.n_slots):
         own = &kmeans.clusters[slot]
@@ -38,9 +28,45 @@ cdef int seed_from_sample(KMeans* kmeans, intp n_seeds) except -1 nogil:
     kmeans.list_length, kmeans.moves_exactly = 0, False
     take_step(kmeans)
     if kmeans.points.values != NULL:  # offsets from a far centre may have been too coarse
+        set_units(kmeans)
         take_step(kmeans)
     kmeans.list_length = list_length
     return 0
+
+
+cdef int seed_from_centers(KMeans* kmeans, const double* centers, intp count) except -1 nogil:
+    cdef Frame frame = kmeans.points.frame
+    cdef intp slot, d = kmeans.points.n_features
+    cdef double* own
+    for slot in range(count):
+        own = center_in(kmeans, slot)
+        copy_values(own, centers + slot * d, d)
+        if kmeans.points.values == NULL:
+            offset_by_difference(own, kmeans.zeros, frame.scale, own, frame.origin, d)
+            round_point(kmeans.rounded, slot, own, Frame(kmeans.zeros, 1), d, CENTER_RANGE)
+        kmeans.standings[slot] = Standing(0, True, True)
+    kmeans.n_slots = count
+    kmeans.unit = 1 if kmeans.points.values == NULL else max(
+        sq_distance(centers, centers + (count - 1) * d, d), 1e-300
+    )
+    return assign_to_seeds(kmeans)
+
+
+cdef int seed_from_sample(KMeans* kmeans, intp n_seeds) except -1 nogil:
+    """Split a sample, and give every point to its nearest piece.
+
+    Splitting all the points would take a pass for each level, the first ones on few threads.
+    """
+    cdef intp i, n = kmeans.points.count, n_sample = SEED_SAMPLE * n_seeds
+    cdef intp stretch = n // n_sample
+    cdef KCluster* own = &kmeans.clusters[0]
+    for i in range(n_sample):
+        kmeans.order[i] = i * n // n_sample + scramble(i) % stretch
+    own.start, own.count, own.n_staying, kmeans.n_slots = 0, n_sample, n_sample, 1
+    measure_cluster(kmeans, 0, kmeans.workers, False)
+    split_until(kmeans, n_seeds)
+    set_units(kmeans)
+    return assign_to_seeds(kmeans)
 
 
 cdef void move_members(KMeans* kmeans, intp slot, KWorker* _worker) noexcept nogil:

@@ -89,7 +89,8 @@ cdef void search_groups(
         plan_other_visits(index, searcher, i, sq_distances[i], n_words)
     make_visits(index, searcher, rows, n_words, sq_distances)
     note_path(GROUPS)
-    if searcher.work > n * screening_work(index.n_centers, index.n_features) * (
-        0.3 if index.bytes != NULL else 1 if index.all.n_centers else INFINITY
-    ):
+    cdef double plain = screening_work(index.n_centers, index.n_features)
+    if index.bytes != NULL:
+        plain = 0.3 * plain + ROUNDING_WORK
+    if searcher.work > n * plain and (index.bytes != NULL or index.all.n_centers):
         searcher.plain_turns = RETRY_TURNS

@@ -220,14 +220,20 @@ cdef int build_index(
 
 
 cdef int match_points(
-    const double* centers, intp k, Row* rows, intp n, double* sq_distances, Threads* threads
+    const double* centers, intp k, Row* rows, intp n, double* sq_distances, double horizon,
+    Threads* threads,
 ) except -1 nogil:
-    """Search for one or more dense rows, with an index that is made for them alone."""
+    """Search for one or more dense rows, with an index that is made for them alone.
+
+    A row with no centre within the squared distance `horizon` may get any, and that distance.
+    """
     cdef Arena arena = Arena(NULL)
     cdef Index index
     cdef intp d = rows.n_values
     try:
         build_index(&index, &arena, centers, k, d, effort_repaid(k, d, n // 4), False, threads)
+        if index.kd_tree != NULL:
+            index.kd_tree.horizon = horizon
         match_all(&index, rows, n, sq_distances, threads)
     finally:
         free_arena(&arena)

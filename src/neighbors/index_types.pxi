@@ -34,7 +34,8 @@ cdef struct Searcher:
     RowSubset doubtful    # that the grid could not settle
     vfloat* scores     # of every row against every pivot
     double* norms      # of the rows, in the scale of those scores
-    intp* homes        # each row's own pivot
+    intp* homes        # each row's own pivot, or leaf
+    intp* order        # in which the rows search a k-d tree
     uint64_t* visits   # for each group, one bit for each row that must search it
     double work        # of the latest search by groups, in the units of `screening_work`
     ByteSearcher bytes

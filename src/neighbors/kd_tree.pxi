@@ -6,6 +6,8 @@ cdef enum:
     KD_LEAF = 16       # centres in a leaf, at most: whole vectors at every SIMD level
     KD_FEATURES = 4
     KD_BATCH = 16      # rows that descend together, so that their cache misses overlap
+    CACHED_DEPTH = 11  # a deeper tree does not fit in the second-level cache
+    KD_CHUNK = 32768   # rows that are sorted by leaf for such a tree
     KD_TASK_LEVEL = 7  # each subtree from this level down is built by one task
 
 cdef struct KdTree:
@@ -18,6 +20,7 @@ cdef struct KdTree:
     double* columns   # for each leaf, its centres feature by feature and then their indices
     Keyed* members    # the centres' indices, leaf by leaf
     intp level        # that is being built
+    double horizon    # a squared distance, which a row gets if no centre is nearer
 
 
 cdef inline intp kd_start(const KdTree* tree, intp node, intp level) noexcept nogil:
@@ -29,22 +32,38 @@ cdef inline double* kd_columns(const KdTree* tree, intp node, intp d) noexcept n
     return tree.columns + (node - (<intp>1 << tree.depth)) * (d + 1) * KD_LEAF
 
 
+cdef void enclose_members(
+    KdTree* tree, intp node, const Keyed* members, intp n, intp step
+) noexcept nogil:
+    """Set a node's box to that of every so many of its members."""
+    cdef intp i, feature, d = tree.n_features
+    cdef double* low = tree.boxes + node * 2 * d
+    cdef double value, least, most
+    for feature in range(d):
+        least, most = INFINITY, -INFINITY
+        for i in range(ceil_div(n, step)):
+            value = tree.centers[members[i * step].index * d + feature]
+            least, most = min(least, value), max(most, value)
+        low[feature], low[d + feature] = least, most
+
+
+cdef void enclose_children(KdTree* tree, intp node) noexcept nogil:
+    cdef intp feature, d = tree.n_features
+    cdef double* box = tree.boxes + node * 2 * d
+    cdef const double* left = tree.boxes + node * 4 * d
+    for feature in range(d):
+        box[feature] = min(left[feature], left[2 * d + feature])
+        box[d + feature] = max(left[d + feature], left[3 * d + feature])
+
+
 cdef void build_kd_node(KdTree* tree, intp node, intp level) noexcept nogil:
     cdef intp i, feature, axis = 0, d = tree.n_features, start = kd_start(tree, node, level)
     cdef intp n = kd_start(tree, node + 1, level) - start
     cdef Keyed* members = tree.members + start
-    cdef double* low = tree.boxes + node * 2 * d
-    cdef double* high = low + d
+    cdef const double* box = tree.boxes + node * 2 * d
     cdef double* columns
-    cdef double value, least, most
-    for feature in range(d):
-        least, most = INFINITY, -INFINITY
-        for i in range(n):
-            value = tree.centers[members[i].index * d + feature]
-            least, most = min(least, value), max(most, value)
-        low[feature], high[feature] = least, most
-        if most - least > high[axis] - low[axis]:
-            axis = feature
+    cdef double value
+    enclose_members(tree, node, members, n, max(n // KD_LEAF, 1))  # a sample, in an inner node
     if level == tree.depth:
         columns = kd_columns(tree, node, d)
         for feature in range(d):
@@ -54,6 +73,9 @@ cdef void build_kd_node(KdTree* tree, intp node, intp level) noexcept nogil:
         for i in range(n):
             columns[d * KD_LEAF + i] = members[i].index
         return
+    for feature in range(d):
+        if box[d + feature] - box[feature] > box[d + axis] - box[axis]:
+            axis = feature
     for i in range(n):
         members[i].key = tree.centers[members[i].index * d + axis]
     i = kd_start(tree, 2 * node + 1, level + 1) - start
@@ -62,6 +84,7 @@ cdef void build_kd_node(KdTree* tree, intp node, intp level) noexcept nogil:
     if level >= KD_TASK_LEVEL:
         build_kd_node(tree, 2 * node, level + 1)
         build_kd_node(tree, 2 * node + 1, level + 1)
+        enclose_children(tree, node)
 
 
 cdef void build_kd_task(void* job, intp task, intp _worker) noexcept nogil:
@@ -80,13 +103,15 @@ cdef KdTree* build_kd_tree(
         centers, n, d, depth, allocate_doubles(arena, 4 * d << depth),
         <Keyed*>allocate(arena, <intp>1 << depth, sizeof(Keyed)),
         allocate_doubles(arena, KD_LEAF * (d + 1) << depth),
-        <Keyed*>allocate(arena, n, sizeof(Keyed)), 0,
+        <Keyed*>allocate(arena, n, sizeof(Keyed)), 0, INFINITY,
     )
     for i in range(n):
         tree.members[i].index = i
     for i in range(min(depth, <intp>KD_TASK_LEVEL) + 1):
         tree.level = i
         run_tasks(threads, build_kd_task, tree, <intp>1 << i, 200.0 * n)
+    for i in reversed(range(1, 1 << min(depth, <intp>KD_TASK_LEVEL))):
+        enclose_children(tree, i)
     return tree
 
 
@@ -131,7 +156,7 @@ cdef inline void search_kd_tree(
     cdef Keyed split
     cdef intp i, node, n_pending = 0, first_leaf = <intp>1 << tree.depth
     cdef double left, right
-    nearest[0] = Keyed(INFINITY, 0)
+    nearest[0] = Keyed(tree.horizon, 0)
     search_kd_leaf(tree, leaf, row, nearest, d)
     cdef double limit = min(nearest.key * TIE_MARGIN, 1e300)
     for i in reversed(range(tree.depth)):
@@ -157,34 +182,56 @@ cdef inline void find_kd_leaves(
     const KdTree* tree, const Row* rows, intp n, intp* leaves
 ) noexcept nogil:
     cdef Keyed split
-    cdef intp i, _level, line, d = tree.n_features
+    cdef intp i, _level
     for i in range(n):
         leaves[i] = 1
     for _level in range(tree.depth):
         for i in range(n):
             split = tree.splits[leaves[i]]
             leaves[i] = 2 * leaves[i] + (rows[i].values[split.index] >= split.key)
+
+
+cdef void order_by_leaf(const KdTree* tree, const intp* leaves, intp n, intp* order) noexcept nogil:
+    """Roughly: by their ancestors at the deepest level that fits in the cache."""
+    cdef int32_t starts[1 << CACHED_DEPTH]
+    cdef intp i, total = 0, shift = tree.depth - CACHED_DEPTH, first = 1 << CACHED_DEPTH
+    if shift <= 0 or n < first:
+        for i in range(n):
+            order[i] = i
+        return
+    memset(starts, 0, sizeof(starts))
     for i in range(n):
-        for line in range(2 * (d + 1)):
-            prefetch(kd_columns(tree, leaves[i], d) + 8 * line)
+        starts[(leaves[i] >> shift) - first] += 1
+    for i in range(first):
+        starts[i], total = total, total + starts[i]
+    for i in range(n):
+        order[starts[(leaves[i] >> shift) - first]] = i
+        starts[(leaves[i] >> shift) - first] += 1
 
 
 cdef void match_in_kd_tree(
-    const KdTree* tree, Row* rows, intp n, double* sq_distances
+    const KdTree* tree, Row* rows, intp n, double* sq_distances, intp* leaves, intp* order
 ) noexcept nogil:
+    """`leaves` and `order` are room for a value for each row."""
     cdef Keyed nearest
-    cdef intp leaves[KD_BATCH]
-    cdef intp i, leaf, d = tree.n_features
+    cdef intp i, r, line, d = tree.n_features
+    for i in range(ceil_div(n, KD_BATCH)):
+        r = i * KD_BATCH
+        find_kd_leaves(tree, rows + r, min(n - r, KD_BATCH), leaves + r)
+    order_by_leaf(tree, leaves, n, order)
     for i in range(n):
-        if i % KD_BATCH == 0:
-            find_kd_leaves(tree, rows + i, min(n - i, KD_BATCH), leaves)
-        leaf = leaves[i % KD_BATCH]
+        r = order[min(i + 4, n - 1)]
+        prefetch(rows[r].values)
+        prefetch(rows + order[min(i + 8, n - 1)])
+        for line in range(2 * (d + 1)):
+            prefetch(kd_columns(tree, leaves[r], d) + 8 * line)
+        r = order[i]
         if d == 2:  # a constant width unrolls the loops
-            search_kd_tree(tree, leaf, rows[i].values, &nearest, 2)
+            search_kd_tree(tree, leaves[r], rows[r].values, &nearest, 2)
         elif d == 3:
-            search_kd_tree(tree, leaf, rows[i].values, &nearest, 3)
+            search_kd_tree(tree, leaves[r], rows[r].values, &nearest, 3)
         elif d == 4:
-            search_kd_tree(tree, leaf, rows[i].values, &nearest, 4)
+            search_kd_tree(tree, leaves[r], rows[r].values, &nearest, 4)
         else:
-            search_kd_tree(tree, leaf, rows[i].values, &nearest, 1)
-        rows[i].slot, sq_distances[i] = nearest.index, nearest.key
+            search_kd_tree(tree, leaves[r], rows[r].values, &nearest, 1)
+        rows[r].slot, sq_distances[r] = nearest.index, nearest.key

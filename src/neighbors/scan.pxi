@@ -151,6 +151,7 @@ cdef int run_scan(Scan* scan, PartialSums* result, Threads* threads) except -1 n
     cdef intp i, n, d = source.n_features, n_sums = scan.n_clusters * scan.width
     cdef double row_work = search_work(scan.index)
     scan.chunk_rows = CHUNK_ROWS if source.sparse else search_chunk_rows(scan.index)
+    scan.chunk_rows = min(scan.chunk_rows, max(source.n_rows // 16, 4096))
     # Costly rows repay more parts, and so more threads, although each part's sums must be added.
     cdef intp n_parts = clamp(
         <intp>(source.n_rows * row_work / (2000.0 * (n_sums + 1000))), 4,

@@ -41,6 +41,9 @@ cdef Searcher* allocate_searchers(
             allocate_byte_lanes(
                 &searcher.runs.lanes, arena, MOST_AROUND, index.bytes.points.n_words
             )
+        if index.kd_tree != NULL:
+            searcher.homes = allocate_indices(arena, n_rows)
+            searcher.order = allocate_indices(arena, n_rows)
         if index.grid != NULL:
             allocate_picked(&searcher.doubtful, arena, n_rows)
         if index.n_groups:
@@ -120,7 +123,7 @@ cdef void search_without_grid(
 ) noexcept nogil:
     if index.kd_tree != NULL:
         note_path(KD_TREE)
-        match_in_kd_tree(index.kd_tree, rows, n, sq_distances)
+        match_in_kd_tree(index.kd_tree, rows, n, sq_distances, searcher.homes, searcher.order)
     elif searcher.plain_turns == 0 and index.n_groups:
         search_groups(index, searcher, rows, n, sq_distances)
     elif searcher.plain_turns == 0 and index.clear != NULL:
@@ -178,8 +181,8 @@ cdef struct Matching:
 cdef inline intp search_chunk_rows(const Index* index) noexcept nogil:
     """Rows to search at a time, so that each group is met by several."""
     if index.kd_tree != NULL:
-        return 1024
-    if index.n_groups == 0 and index.n_centers > BYTE_SLICE and index.bytes != NULL:
+        return KD_CHUNK if index.kd_tree.depth > CACHED_DEPTH else 1024
+    if index.n_groups == 0 and index.n_centers > 2 * BYTE_SLICE and index.bytes != NULL:
         return clamp(2 ** 16 // index.n_features, BYTE_ROWS * 2, BYTE_CHUNK)
     if index.n_groups == 0:
         return dense_chunk_rows(index.n_features)
@@ -202,9 +205,8 @@ cdef int match_all(
 ) except -1 nogil:
     """`search_rows` on every thread."""
     cdef Arena arena = Arena(NULL)
-    cdef Matching matching = Matching(
-        index, NULL, rows, sq_distances, n, search_chunk_rows(index), threads
-    )
+    cdef intp task_rows = min(search_chunk_rows(index), max(n // 16, 4096))
+    cdef Matching matching = Matching(index, NULL, rows, sq_distances, n, task_rows, threads)
     try:
         matching.searchers = allocate_searchers(
             &arena, index, threads.size, min(n, matching.task_rows), False

@@ -6,7 +6,7 @@ cdef struct Keyed:
 
 
 cdef inline bint precedes(Keyed a, Keyed b) noexcept nogil:
-    return a.key < b.key or (a.key == b.key and a.index < b.index)
+    return (a.key < b.key) | ((a.key == b.key) & (a.index < b.index))  # no branch to mispredict
 
 
 cdef inline uint64_t scramble(uint64_t bits) noexcept nogil:
@@ -16,9 +16,23 @@ cdef inline uint64_t scramble(uint64_t bits) noexcept nogil:
     return bits ^ (bits >> 32)
 
 
-cdef intp partition(Keyed* items, intp n) noexcept nogil:
-    """Put some item in its sorted place, lesser ones before it, and return that place."""
-    cdef intp i, place = 0, chosen = scramble(n) % n
+cdef intp pivot_near(const Keyed* items, intp n, intp nth) noexcept nogil:
+    """The place of an item that is likely to rank near the nth."""
+    cdef Keyed sample[31]
+    cdef intp i
+    if n < 256:
+        return scramble(n) % n
+    for i in range(31):
+        sample[i].index = scramble(n + i) % n
+        sample[i].key = items[sample[i].index].key
+    i = (nth * 28 // n) + 2 - (2 * nth >= n)  # a little towards the middle, to pass the nth
+    select_nth(sample, 31, i)
+    return sample[i].index
+
+
+cdef intp partition(Keyed* items, intp n, intp nth) noexcept nogil:
+    """Put an item near the nth in its sorted place, after the lesser ones, and return that place."""
+    cdef intp i, place = 0, chosen = pivot_near(items, n, nth)
     cdef Keyed item, pivot = items[chosen]
     items[chosen] = items[n - 1]
     for i in range(n - 1):
@@ -35,7 +49,7 @@ cdef void select_nth(Keyed* items, intp n, intp nth) noexcept nogil:
     """Put the nth item in its sorted place, with the lesser ones before it."""
     cdef intp place
     while n > 1:
-        place = partition(items, n)
+        place = partition(items, n, nth)
         if place == nth:
             return
         if place > nth:
@@ -49,7 +63,7 @@ cdef void select_nth(Keyed* items, intp n, intp nth) noexcept nogil:
 cdef void sort_keyed(Keyed* items, intp n) noexcept nogil:
     cdef intp place
     while n > 1:
-        place = partition(items, n)
+        place = partition(items, n, n // 2)
         sort_keyed(items, place)
         items += place + 1
         n -= place + 1

@@ -63,6 +63,15 @@ def test_one_cloud_is_one_cluster(rng, kind, n_features, n):
     assert cluster(getattr(rng, kind)(size=(n, n_features)), "auto").n_clusters == 1
 
 
+@pytest.mark.parametrize("n_rows", [1000, 20000])
+def test_small_ellipses_survive_among_strongly_correlated_features(rng, n_rows):
+    truth = rng.choice(8, n_rows, p=np.arange(1, 9) / 36)
+    latent = rng.normal(0, 6, (8, 5))[truth] + rng.normal(size=(n_rows, 5))
+    X = latent @ rng.normal(size=(5, 60)) + rng.normal(0, 0.05, (n_rows, 60))
+    model = cluster(X, 8, shape="elliptical")
+    assert model.n_clusters == 8 and ari(truth, model.labels) > 0.95
+
+
 def test_blobs_of_very_uneven_sizes_and_the_least_size(rng):
     sizes = np.geomspace(60000, 40, 10).astype(int)
     X = np.repeat(rng.normal(0, 3, (10, 30)), sizes, axis=0) + rng.normal(size=(sizes.sum(), 30))

@@ -41,10 +41,10 @@ def test_the_ways_to_search(path, n_rows, n_features, n_centers, n_blobs):
 
 @pytest.mark.parametrize("n_features", [6, 16, 40])
 def test_rows_that_were_clustered_first_search_around_their_own_centre(rng, n_features):
-    X, _ = random_blobs(40000, n_features, 2100)
+    X, _ = random_blobs(33000, n_features, 4100)
     X[::1000] *= 30
     models = []
-    assert "RUNS" in paths_of(lambda: models.append(cluster(X, 2100)))
+    assert "RUNS" in paths_of(lambda: models.append(cluster(X, 4100)))
     assert_array_equal(models[0].labels, nearest(X, models[0].centers))
 
 

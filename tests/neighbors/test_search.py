@@ -130,6 +130,12 @@ def test_a_guess_from_the_first_features_is_never_trusted(rng):
     assert_exact(tree_of(centers), X)
 
 
+@pytest.mark.parametrize("n_features", [1, 2, 4])
+def test_rows_are_sorted_for_a_tree_that_is_larger_than_the_cache(rng, n_features):
+    X, tree = rng.normal(size=(70000, n_features)), tree_of(rng.normal(size=(40000, n_features)))
+    assert_array_equal(tree.nearest(X)[0], KDTree(tree.centers).query(X)[1])
+
+
 @pytest.mark.parametrize("offset", [0, 1e9])
 def test_sparse_rows(rng, offset):
     X = rng.normal(size=(600, 300)) * (rng.random((600, 300)) < 0.03)
