@@ -95,9 +95,9 @@ def k_means(
 ):
     """Each dense row's cluster, and either the centres or each row's piece of its cluster.
 
-    It begins from `start`, which are labels or centres, or else by splitting. `work` limits the search for better
-    centres. It gives pieces if `n_pieces` says how many. If a precise enough copy of the rows would
-    pass `most_bytes`, the whole result is None.
+    It begins from `start`, which are labels or centres, or else by splitting. `work` limits the
+    search for better centres. It gives pieces if `n_pieces` says how many. If a precise enough copy
+    of the rows would pass `most_bytes`, the result is None.
     """
     cdef Source source = rows.source
     cdef intp n = source.n_rows, d = source.n_features

@@ -31,7 +31,7 @@ cdef intp pivot_near(const Keyed* items, intp n, intp nth) noexcept nogil:
 
 
 cdef intp partition(Keyed* items, intp n, intp nth) noexcept nogil:
-    """Put an item near the nth in its sorted place, after the lesser ones, and return that place."""
+    """Put an item near the nth in its sorted place, after the lesser ones. Returns the place."""
     cdef intp i, place = 0, chosen = pivot_near(items, n, nth)
     cdef Keyed item, pivot = items[chosen]
     items[chosen] = items[n - 1]

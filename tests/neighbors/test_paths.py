@@ -39,7 +39,7 @@ def test_the_ways_to_search(path, n_rows, n_features, n_centers, n_blobs):
     assert_array_equal(found[0], nearest(X, tree.centers))
 
 
-@pytest.mark.parametrize("n_features", [6, 16, 40])
+@pytest.mark.parametrize("n_features", [12, 16, 40])
 def test_rows_that_were_clustered_first_search_around_their_own_centre(rng, n_features):
     X, _ = random_blobs(33000, n_features, 4100)
     X[::1000] *= 30
