@@ -259,10 +259,11 @@ class OnDisk:
     ],
 )
 def test_every_container_gives_the_same_sample(contain, monkeypatch):
-    monkeypatch.setattr(plot, "MOST_POINTS", 50)
+    monkeypatch.setattr("birch_fast.plot._view.MOST_POINTS", 50)
     X = blobs(300)[0]
     model = cluster(X, 4)
     first, second = (plot.clusters(model, rows).collections[0] for rows in (X, contain(X)))
+    assert len(first.get_offsets()) == 50
     assert_array_equal(first.get_offsets(), second.get_offsets())
 
 
