@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from .._summary import free_name
-from ._numbers import MISSING
+from ._numbers import MINUS, MISSING
 
 # A number as anyone might write it. Such a cell makes its column one of numbers, so that a form
 # which cannot be read stops the run instead of hiding the column.
 _DIGITS = r"(\d+|\d{1,3}([,.'\u2019\s]\d{2,3})*[,.'\u2019\s]\d{3})([.,]\d*)?|[.,]\d+"
 NUMBER_LIKE = re.compile(
-    rf"[-+\u2212(<>]?[$€£¥]?\s?[-\u2212]?({_DIGITS})([eE][-+]?\d+)?\s?[%$€£)-]?|[-+]?inf(inity)?",
+    rf"[-+\u2212(<>]?[$€£¥]?\s?[-\u2212]?({_DIGITS})([eE][-+\u2212]?\d+)?\s?[%$€£)-]?"
+    r"|[-+]?inf(inity)?",
     re.IGNORECASE,
 )
 INDEX_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # as pandas and R write it
@@ -48,7 +49,9 @@ def judge_text(name: str, cells: Sequence[str], heading: str | None) -> Column:
     """`heading` is what stood in the header, or None without one."""
     if not is_mostly_numbers(cells):
         return Column(name, False, "text" if any(map(str.strip, cells)) else "empty")
-    present = [cell.strip() for cell in cells if cell.strip().lower() not in MISSING]
+    present = [
+        cell.strip().replace(MINUS, "-") for cell in cells if cell.strip().lower() not in MISSING
+    ]
     whole = [cell for cell in present if re.fullmatch(r"-?[0-9]{1,30}([.,]0)?", cell)]
     if len(whole) < 0.9 * len(present):
         return Column(name, True)
@@ -85,26 +88,21 @@ def choose_columns(
     columns: Sequence[Column], asked: list[str] | None, names: list[str] | None, count: int,
     path: object,
 ) -> list[int]:  # fmt: skip
-    """`names` and `count` describe the features of a model that the columns must match."""
-    source = {feature: column.name for column in columns for feature in column.feature_names}
-    names = names and list(dict.fromkeys(source.get(name, name) for name in names))
-    usual = [at for at, column in enumerate(columns) if column.left_out is None]
-    vectors = [at for at in usual if columns[at].width > 1]
-    if asked is not None or names:
-        choices = [find_columns(columns, names or [] if asked is None else asked, path)]
-    elif len(vectors) > 1:
-        found = listed([columns[at].name for at in vectors])
-        raise ValueError(f"{path} has vectors in {found}. Choose among them with --columns")
+    """`names` and `count` describe the features of a model that the columns must match.
+
+    Without a model, `count` is 0.
+    """
+    fitted = _columns_behind(names or [], columns)
+    if asked is not None:
+        candidates = [_find_in_fitted_order(columns, asked, fitted, path)]
+    elif fitted:
+        candidates = [find_columns(columns, fitted, path)]
     else:
-        numeric = [at for at, column in enumerate(columns) if column.holds_numbers]
-        is_id_beside_others = not usual and len(columns) > 1
-        choices = [vectors or usual, [] if is_id_beside_others else numeric]
-    widths = [sum(columns[at].width for at in chosen) for chosen in choices]
-    for chosen, width in zip(choices, widths, strict=True):
-        if chosen and count in (0, width):
-            # Features of one name must meet, in whatever order --columns lists them.
-            is_same = names and sorted(columns[at].name for at in chosen) == sorted(names)
-            return find_columns(columns, names or [], path) if is_same else chosen
+        candidates = _default_choices(columns, path)
+    widths = [sum(columns[at].width for at in chosen) for chosen in candidates]
+    for chosen, width in zip(candidates, widths, strict=True):
+        if chosen and (not count or width == count):
+            return chosen
     if count:
         raise ValueError(
             f"the model has {count} features, but {path} offers {widths[0]}. "
@@ -114,6 +112,33 @@ def choose_columns(
     raise ValueError(
         f"{path} has no column of numbers to cluster ({found}). Check --separator, or --columns"
     )
+
+
+def _columns_behind(features: Sequence[str], columns: Sequence[Column]) -> list[str]:
+    """Each name once, since the features v[0] and v[1] both come from the column v."""
+    source = {feature: column.name for column in columns for feature in column.feature_names}
+    return list(dict.fromkeys(source.get(feature, feature) for feature in features))
+
+
+def _find_in_fitted_order(
+    columns: Sequence[Column], asked: list[str], fitted: list[str], path: object
+) -> list[int]:
+    """Features of one name must meet, in whatever order --columns lists them."""
+    chosen = find_columns(columns, asked, path)
+    is_same = sorted(columns[at].name for at in chosen) == sorted(fitted)
+    return find_columns(columns, fitted, path) if is_same else chosen
+
+
+def _default_choices(columns: Sequence[Column], path: object) -> list[list[int]]:
+    """The measurements, and then every column of numbers, in case the measurements do not fit."""
+    usual = [at for at, column in enumerate(columns) if column.left_out is None]
+    vectors = [at for at in usual if columns[at].width > 1]
+    if len(vectors) > 1:
+        found = listed([columns[at].name for at in vectors])
+        raise ValueError(f"{path} has vectors in {found}. Choose among them with --columns")
+    if not usual and len(columns) > 1:  # an id is not clustered for want of anything else
+        return [[]]
+    return [vectors or usual, [at for at, column in enumerate(columns) if column.holds_numbers]]
 
 
 def find_columns(columns: Sequence[Column], wanted: Sequence[str], path: object) -> list[int]:

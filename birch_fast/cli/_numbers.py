@@ -10,6 +10,7 @@ from .._input import Floats
 
 MISSING = {"", "-", "--", "?", ".", "na", "n/a", "#n/a", "nan", "null", "none", "\\n", "missing"}
 NEUTRAL_GROUPING = " '\u2019\u00a0\u202f"  # marks that no one takes for a decimal one
+MINUS = "\u2212"  # as typeset text and some locales write it
 PER_SECOND = {"s": 1, "ms": 1e3, "us": 1e6, "ns": 1e9}
 
 
@@ -20,7 +21,8 @@ class Notation(NamedTuple):
     @property
     def pattern(self) -> str:
         grouped, point = rf"[1-9]\d{{0,2}}([{self.grouping}]\d{{3}})+", f"[{self.decimal}]"
-        return rf"^[-+]?((\d+|{grouped})({point}\d*)?|{point}\d+)([eE][-+]?\d+)?$"
+        sign = f"[-+{MINUS}]?"
+        return rf"^{sign}((\d+|{grouped})({point}\d*)?|{point}\d+)([eE]{sign}\d+)?$"
 
 
 POINT, GROUPED_POINT = Notation(".", NEUTRAL_GROUPING), Notation(".", NEUTRAL_GROUPING + ",")
@@ -68,6 +70,7 @@ def to_numbers(cells: Any, notation: Notation = POINT) -> Floats:
         cells = pc.utf8_trim_whitespace(cells.cast(pa.string()))
         cells = pc.if_else(pc.match_substring_regex(cells, notation.pattern), cells, None)
         cells = pc.replace_substring_regex(cells, f"[{notation.grouping}]", "")
+        cells = pc.replace_substring(cells, MINUS, "-")
         numbers = pc.replace_substring(cells, ",", ".").cast(pa.float64())
     return numbers.to_numpy(zero_copy_only=False)
 

@@ -114,6 +114,27 @@ def test_text_as_people_save_it(run, kind):
     assert report["columns"][0] in ("a", "0", "column1")
 
 
+@pytest.mark.parametrize(
+    "form",
+    [str, german, lambda value: f"{value:,.3f}", lambda value: f"{round(value * 1000)}e-3"],
+    ids=["plain", "German", "grouped", "exponent"],
+)
+def test_the_unicode_minus_is_a_minus(run, form):
+    # All are negative, so that no other cell can tell the notation.
+    text = "a;b;c\n" + lines(form, ";", X - X.max() - 1)
+    Path("hyphen.csv").write_text(text)
+    Path("minus.csv").write_text(text.replace("-", "\u2212"), "utf-8")
+    report = run("minus.csv")
+    assert_array_equal(report["labels"], LABELS)
+    assert report["clusters"] == run("hyphen.csv")["clusters"]
+
+
+@pytest.mark.parametrize("cell", ["\u2212", "\u2212-1", "1\u22122"])
+def test_a_stray_unicode_minus_is_no_number(fail, cell):
+    Path("in.csv").write_text("a,b,c\n" + lines(str, ",") + f"1,{cell},3\n", "utf-8")
+    assert "not a plain, finite number" in fail("in.csv")
+
+
 def test_what_reads_two_ways_is_asked_about(run, fail, rng):
     values = rng.integers(100, 1000, (50, 2))
     Path("in.txt").write_text(lines(str, " ", values))
