@@ -311,6 +311,11 @@ class Birch(BirchBase):
         model = model_of(Clustering.load(path))
         return cls(**model.parameters.as_dict())._adopt(model)
 
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = getattr(self, "missing", "error") != "error"
+        return tags
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(Parameters().as_dict() | migrated(state))
 

@@ -27,6 +27,9 @@ MANY_CLUSTERS_GAIN = 1e-3  # of the error: a step that gains less is the last
 NARROW_SEARCH_STEPS = 30  # in few features, steps alone leave some percent of error
 MAX_COPY_BYTES = 16 * 10**9  # for k-means' copy of the rows, mostly a byte for each value
 
+# init: subclusters of wide rows straddle the borders, and misjudge good centres
+CLEARLY_BETTER = 0.06  # of the error, and up to five times that the more of it lies within them
+
 # max_diameter
 COVER_CHUNK_VALUES = 2**20  # rows are copied 8 MB at a time, to stay in the cache
 
@@ -38,10 +41,7 @@ SCORE_SOFTENING = 0.1  # of a neighbourhood's squared radius: with less, duplica
 
 # refine="auto": the most scans, and the share of the error that another must promise to gain
 CHEAP_SCANS = 8, 5e-4  # of a sample, or of rows that are few and in memory
-NARROW_SCANS = (
-    30,
-    1e-4,
-)  # the same for rows of few features, each of which takes under a millisecond
+NARROW_SCANS = 30, 1e-4  # the same for narrow rows, where each takes under a millisecond
 NARROW_FEATURES = 12
 WIDE_FEATURES = 48  # from here on, steps on a copy as bytes are several times as fast as scans
 COSTLY_SCANS = 3, 5e-3  # each costs about as much as the rest of the fit
@@ -87,7 +87,8 @@ UNREVIEWED_SHARE = 0.15  # of the weight: k-means is reviewed five times while t
 UNREVIEWED_TURNOVER = 4  # times the weight, with half_life: a review at least every six half-lives
 IDLE_REVIEW = 0.05  # of the error: a review that changes it less has found the same clusters
 UNEXPECTED_ERROR = 0.03  # of the error, either way: clusters that cannot move no longer fit
-BENEFIT_OF_THE_DOUBT = 0.003  # of the error: subclusters misjudge good centres by about this much
+COARSE_SUMMARY = 0.5  # of the error: with more within the subclusters, they cannot judge centres
+BENEFIT_OF_THE_DOUBT = 0.001  # of the error: subclusters misjudge good centres by about this much
 # For k-means: the share of the error that new rows may add unexpectedly, and the steps of a review
 LASTING_REVIEW = 0.02, SEARCH_STEPS  # reviews get ever rarer, and what they miss stays
 FORGETTING_REVIEW = 0.1, 20  # reviews recur for ever, and the next goes on from there

@@ -153,7 +153,8 @@ class Birch(_estimator.Birch):
         return da.concatenate(blocks, allow_unknown_chunksizes=True)
 
     def _map_distances(self, X: Matrix, points: np.ndarray) -> Any:
-        dtype = np.float32 if getattr(X, "dtype", None) == np.float32 else np.float64
+        given = [X.dtype] if hasattr(type(X), "dtype") else list(X.dtypes)
+        dtype = np.float32 if all(each == np.float32 for each in given) else np.float64
         return self._map(X, partial(_distances, points, dtype), dtype, len(points))
 
 

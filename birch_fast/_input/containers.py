@@ -164,6 +164,8 @@ def _read_frame(columns: list[tuple[Any, Any]], shape: tuple[int, int]) -> Table
 
 def _as_array(column: Any) -> NDArray[Any]:
     """pandas' own missing value is no number to NumPy."""
+    if hasattr(getattr(column, "type", None), "index_type"):  # Arrow would lose its nulls
+        column = column.cast(column.type.value_type)
     is_nullable = hasattr(column, "iloc") and not isinstance(column.dtype, np.dtype)
     if is_nullable and column.dtype.kind in "fiub" and column.hasnans:
         return column.to_numpy(np.float64, na_value=np.nan)

@@ -53,7 +53,12 @@ class Table:
         chunk = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
         step = max(min(BLOCK_VALUES // self.n_features, self.n_rows // 2) // chunk, 1) * chunk
         for start in range(0, max(self.n_rows, 1), step):
-            data = np.asarray(self.data[start : min(start + step, self.n_rows)])
+            data = self.data[start : min(start + step, self.n_rows)]
+            data = data.compute() if hasattr(data, "__dask_graph__") else data
+            if np.ma.is_masked(data):
+                row, column = np.argwhere(data.mask)[0]
+                raise ValueError(f"X contains a masked value at row {start + row}, column {column}")
+            data = np.asarray(data)
             weights = None if self.weights is None else self.weights[start : start + step]
             yield Table(data, len(data), self.n_features, weights, None, self.is_float32, start)
 

@@ -16,7 +16,8 @@ def vectors_in(column: Any, name: str) -> NDArray[Any] | None:
         return _stacked(column, len(cells.iloc[0]), name) if is_vectors else None
     if hasattr(getattr(column, "dtype", None), "inner"):
         return _from_polars(column, name)
-    if hasattr(getattr(column, "type", None), "value_field"):
+    kind = getattr(column, "type", None)
+    if hasattr(getattr(kind, "storage_type", kind), "value_field"):
         return from_arrow(column, name)
     return None
 
@@ -27,6 +28,9 @@ def from_arrow(
     """A view where the values lie in one piece. A null vector becomes missing values."""
     import pyarrow.compute as pc
 
+    if hasattr(column.type, "storage_type"):
+        column = column.cast(column.type.storage_type)
+    width = width or getattr(column.type, "list_size", None)
     is_null = np.asarray(pc.is_null(column))
     lengths = np.asarray(pc.fill_null(pc.list_value_length(column), 0))
     width = _one_width(lengths, is_null, name, width, first_row)

@@ -104,8 +104,9 @@ class Labeller(NamedTuple):
         )
         least, indices = np.full(len(self.centers) + 1, np.inf), np.full(len(self.centers) + 1, -1)
         np.fmin.at(least, labels, squares)  # outliers go to the spare last place
-        nearest = np.flatnonzero(squares == least[labels])[::-1]  # the first of equals is set last
-        indices[labels[nearest]] = nearest
+        nearest = np.flatnonzero(squares == least[labels])
+        found, first = np.unique(labels[nearest], return_index=True)
+        indices[found] = nearest[first]
         return NearestMembers(len(rows), indices[:-1], least[:-1])
 
     def _options(self, rows: core.Rows, pool: core.ThreadPool, adds_up: bool) -> dict[str, Any]:

@@ -59,8 +59,9 @@ class Mixture(Rule):
 
     def renumbered(self, ids: Indices, count: int) -> "Mixture":
         """Of components that get one id, the largest stays."""
-        order, chosen = np.argsort(self.shares), np.full(count, -1)
-        chosen[ids[order]] = order
+        order, chosen = np.argsort(self.shares)[::-1], np.full(count, -1)
+        taken, first = np.unique(ids[order], return_index=True)
+        chosen[taken] = order[first]
         shares = np.where(chosen >= 0, self.shares[chosen], 0)
         return replace(
             self, means=self.means[chosen], covariances=self.covariances[chosen],

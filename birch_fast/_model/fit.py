@@ -38,7 +38,7 @@ def _fit(source: Source, parameters: Parameters, will_label: bool, budget: Budge
         summary, partition = Summary(header.n_features, for_tree, budget), None
         if parameters.missing == "mean":
             summary.use_means(moments.means(header.names))
-        start = given_start(parameters, summary.preprocessor)
+        start = given_start(parameters, summary.preprocessor, header.names)
         rows = source.resident(summary.preprocessor, pool)
         with phase(pool, parameters.progress, "building the tree", source.n_rows):
             if rows is not None and suits_rows_first(rows, parameters):
@@ -75,6 +75,8 @@ def start_stream(table: Table, parameters: Parameters) -> Model:
     model = Model(
         Summary(table.n_features, parameters.for_columns(table.labels)), parameters, table.names
     )
-    given_start(parameters, model.summary.preprocessor)  # any error belongs to this call
+    given_start(
+        parameters, model.summary.preprocessor, table.names
+    )  # any error belongs to this call
     model.update(table, parameters)
     return model

@@ -37,7 +37,7 @@ def suits_rows_first(rows: core.Rows | None, parameters: Parameters) -> bool:
 def cluster_rows(
     rows: core.Rows, count: int, summary: Summary, pool: core.ThreadPool
 ) -> Partition | None:
-    """Also fills the empty summary. None if the rows' copy would take too much memory."""
+    """Also fills the empty summary. None if the rows' copy is too large, or they have no weight."""
     d = summary.n_features
     n_pieces = min(tuning.PIECES_PER_CLUSTER * count, summary.budget.most)
     found = core.k_means(
@@ -50,6 +50,8 @@ def cluster_rows(
     labels, pieces = found
     pooled, order = core.pool_rows(rows, pieces, pool)
     subclusters, owners = CFArray(*pooled), np.empty(len(pooled[1]), np.int32)
+    if not subclusters.weights.any():
+        return None
     owners[pieces] = labels
     rows.use_order(order, np.repeat(owners, np.bincount(pieces)))  # for the scan that labels them
     if not subclusters.weights.all():

@@ -182,7 +182,9 @@ class Model:
             self._seen_version == self.summary.core.version
             and parameters.give_same_clusters(self.parameters)
         )
-        previous = self.latest or given_start(parameters, self.summary.preprocessor)
+        previous = self.latest or given_start(
+            parameters, self.summary.preprocessor, self.feature_names
+        )
         return self._find_clusters(parameters, previous, self.drift if is_followed else None)
 
     def recluster(self, given: dict[str, Any]) -> None:

@@ -19,7 +19,7 @@ from .._refinement import Scanner, finish_centers
 from .._runtime import core, phase
 from .._tree import Snapshot
 from .._tree.cover import LABEL_LIMIT
-from .._tuning import SCORING_SUBCLUSTERS
+from .._tuning import CLEARLY_BETTER, SCORING_SUBCLUSTERS
 
 SMALLEST_SCALE = 1e-140  # below it, squared distances vanish in float64
 
@@ -44,10 +44,11 @@ def find_clusters(
         partition = _with_outlier_rule(partition, tree, parameters, pool, scanner)
     if previous is not None and (parameters.n_clusters is not None or parameters.diameter):
         has_grown = start is not None and not start.weights.any() and partition.labels_by_centers
-        if not (
-            has_grown and parameters.is_k_means
-        ):  # else the ids are those of the user's centres
+        if not (has_grown and parameters.is_k_means):
             partition = _with_ids_of(previous, partition, tree, parameters, scanner is None, pool)
+        elif scanner and scanner.will_refine and _is_near(previous, partition, tree, pool):
+            partition = replace(partition, centers=previous.centers, rule=previous.rule)
+            partition = step.relabelled(partition, tree, pool)
     if scanner is not None and parameters.half_life is not None:  # a scan would not age the rows
         if scanner.labels is not None:
             scanner.scan(partition, core.Detail.TOTAL)
@@ -59,13 +60,31 @@ def find_clusters(
     return partition
 
 
-def given_start(parameters: Parameters, preprocessor: Preprocessor) -> Partition | None:
+def _is_near(given: Partition, found: Partition, tree: Snapshot, pool: core.ThreadPool) -> bool:
+    """Centres from earlier rows hold detail that the subclusters lack, so Phase 4 starts there."""
+    if len(given.centers) != len(found.centers):
+        return False
+    rows = rows_of(tree.subclusters.centers, tree.subclusters.weights)
+    error = given.labeller.scan(core.Detail.TOTAL, None, rows, pool).inertia
+    inner = tree.subclusters.sse.sum()
+    return bool(error + inner <= found.inertia + CLEARLY_BETTER * (found.inertia + 4 * inner))
+
+
+def given_start(
+    parameters: Parameters, preprocessor: Preprocessor, names: list[str] | None
+) -> Partition | None:
     """The centres of `init`, as clusters without rows."""
     if parameters.init is None:
         return None
-    preprocessor.require_width(parameters.init.shape[1], "init")
-    ids = np.flatnonzero(~np.isnan(parameters.init[:, 0]))
-    centers, nothing = parameters.init[ids] / preprocessor.scale, np.zeros(len(ids))
+    init, own_names = (
+        np.asarray(parameters.init, np.float64),
+        getattr(parameters.init, "columns", ()),
+    )
+    preprocessor.require_width(init.shape[1], "init")
+    if names and list(own_names) != names and set(own_names) == set(names):
+        raise ValueError(f"X has the columns {names}, but init {list(own_names)}")
+    ids = np.flatnonzero(~np.isnan(init[:, 0]))
+    centers, nothing = init[ids] / preprocessor.scale, np.zeros(len(ids))
     return Partition.of(
         CFArray(centers, nothing, nothing), NearestTarget(centers), ids[:0]
     ).renumbered(ids)
@@ -138,6 +157,8 @@ def _warn_if_too_few(partition: Partition, tree: Snapshot, parameters: Parameter
     cause = "lower the threshold"
     if parameters.form == "elliptical" and len(tree.subclusters.weights) >= wanted:
         cause = "no row is likeliest under the other Gaussians"
+    elif parameters.outliers and len(tree.subclusters.weights) >= wanted:
+        cause = "the outliers option has taken every row of the others"
     elif partition.inertia == 0 or not tree.subclusters.sse.any():
         cause = "X has no more distinct rows"
     elif parameters.threshold == "auto":

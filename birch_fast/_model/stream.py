@@ -87,8 +87,11 @@ def better_of(
     """Centres that come from the rows know more than the subclusters do, and get the benefit."""
     if len(followed.centers) != len(found.centers):
         return found
+    enough = (1 + tuning.BENEFIT_OF_THE_DOUBT) * found.inertia
+    is_coarse = subclusters.sse.sum() > tuning.COARSE_SUMMARY * found.inertia
+    if is_coarse and followed.inertia <= enough and followed.weights.all():
+        return followed
     rows = rows_of(subclusters.centers, subclusters.weights)
     totals = followed.labeller.scan(core.Detail.SIZES, None, rows, pool)
     error = totals.inertia + subclusters.sse.sum()
-    is_as_good = error <= (1 + tuning.BENEFIT_OF_THE_DOUBT) * found.inertia
-    return followed if is_as_good and totals.weights.all() else found
+    return followed if error <= enough and totals.weights.all() else found

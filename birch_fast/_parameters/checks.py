@@ -109,7 +109,7 @@ def centers(name: str, value: Any) -> Any:
     is_retired = np.isnan(array).all(axis=1)  # as `cluster_centers_` shows an unused id
     if is_retired.all() or not np.all(np.abs(array[~is_retired]) <= core.VALUE_LIMIT):
         raise ValueError(f"{name} must hold finite numbers")
-    return array.astype(np.float64)
+    return value if hasattr(value, "columns") else array.astype(np.float64)  # a frame has names
 
 
 def clusters(name: str, value: Any) -> Any:

@@ -69,15 +69,19 @@ def _descend(
     for number in range(most):
         totals = scan(partition)
         means = (step or _measured)(partition, totals)
-        gain, enough = totals.inertia - means.inertia, (tolerance + luck) * totals.inertia
+        gain, enough = (
+            totals.inertia - means.inertia,
+            (tolerance + luck * (not number)) * totals.inertia,
+        )
         # Overlapping clusters slide a long way, by steps that each gain little.
-        progress, least, luck = least - means.inertia, means.inertia, 0
+        progress, least = least - means.inertia, means.inertia
         is_sliding = step is None and max(enough, gain / 4) < progress < np.inf
         if gain <= enough and not is_sliding:
             return partition, totals
         if is_sliding:
             steps = tuning.OVERSHOOT * (means.centers - partition.centers)
-            steps += tuning.MOMENTUM * (partition.centers - earlier) * (number < most - 1)
+            if number < most - 1:  # no later step would mend the last one
+                steps += tuning.MOMENTUM * (partition.centers - earlier)
             means = _at(means, partition.centers + steps)
         earlier, partition = partition.centers if is_sliding else means.centers, means
     return partition, None

@@ -81,7 +81,8 @@ def fill_up(
             found = totals.about(partition.centers)
         else:
             found = scanner.scan(partition, core.Detail.OFFSETS).about_means(partition.centers)
-        found = found.subset(found.weights > 0)
+        is_filled = found.weights > 0
+        found = found.subset(is_filled)
         n_futile += len(found.weights) <= n_filled
         n_filled = len(found.weights)
         # Of equal rows, rounding leaves a little error.
@@ -89,7 +90,10 @@ def fill_up(
         worst = mixed[np.argsort(-found.sse[mixed], kind="stable")][: count - n_filled]
         if n_futile > MOST_FUTILE_SPLITS:
             worst = worst[:0]
-        partition = partition.with_clusters(_halved(found, worst, n_filled + n_futile))
+        clusters = _halved(found, worst, n_filled + n_futile)
+        if len(clusters.weights) == len(is_filled):  # the others keep their ids
+            clusters = clusters.subset(np.argsort(np.argsort(~is_filled, kind="stable")))
+        partition = partition.with_clusters(clusters)
         if not len(worst) or are_means:
             totals = scanner.scan(partition, core.Detail.SIZES)
             if not len(worst) or np.count_nonzero(totals.weights) == count:

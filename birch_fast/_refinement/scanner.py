@@ -26,6 +26,11 @@ class Scanner:
         self.resident = source.resident(preprocessor, pool)
         self.is_sparse = preprocessor.rows(source.header()).sparse or source.is_sparse
         self.will_label = will_label or parameters.compute_labels  # now, or after the fit
+        self.will_refine = (  # by moving the centres at least once
+            parameters.half_life is None
+            and parameters.refine != 1
+            and (parameters.compute_labels or self.resident is not None)
+        )
         self.labels: Indices | None = None
         if parameters.compute_labels and source.is_local and source.n_rows:
             self.labels = np.empty(source.n_rows, np.intp)

@@ -103,9 +103,12 @@ def parse_arguments(argv: Sequence[str] | None) -> argparse.Namespace:
     return parser.parse_args(argv)
 
 
-def parameters_from(arguments: argparse.Namespace, **more: Any) -> Parameters:
+def parameters_from(
+    arguments: argparse.Namespace, earlier: dict[str, Any], **more: Any
+) -> Parameters:
+    """The flags, and where they are silent, the parameters taken from an `earlier` model."""
     given = {name: value for name, value in vars(arguments).items() if name in FLAG_HELP}
-    count = None if more.get("init") is None else len(more["init"])
+    count = len(earlier["init"]) if earlier else None
     if "n_clusters" not in arguments and not (
         count or given.keys() & {"max_diameter", "rms_diameter"}
     ):
@@ -114,4 +117,5 @@ def parameters_from(arguments: argparse.Namespace, **more: Any) -> Parameters:
         if "feature_scale" in given:
             raise ValueError("--standardize contradicts --feature-scale: both set the divisors")
         given["feature_scale"] = "standard"
-    return Parameters.checked(n_clusters=getattr(arguments, "n_clusters", count), **given, **more)
+    count = getattr(arguments, "n_clusters", count)
+    return Parameters.checked(n_clusters=count, **earlier | given, **more)

@@ -74,6 +74,8 @@ def _parse(text: str, separator: str, width: int) -> tuple[Any, list[int]]:
     buffer = pa.BufferOutputStream()
     buffer.write(_single_spaced(data) if separator == " " and b'"' not in data else data)
     try:
+        if f'{separator} "' in text:  # Arrow takes a quote after a space for text
+            raise pa.ArrowInvalid
         return arrow_csv.read_csv(
             pa.BufferReader(buffer.getvalue()),
             arrow_csv.ReadOptions(use_threads=False, block_size=len(data) + 1, column_names=names),
@@ -88,7 +90,7 @@ def _parse(text: str, separator: str, width: int) -> tuple[Any, list[int]]:
                 quoted_strings_can_be_null=False,
             ),
         ), []
-    except pa.ArrowInvalid:  # some row has another width
+    except pa.ArrowInvalid:  # that, or some row has another width
         rows = list(_rows_of(_lines_of(text), separator))
     overlong = [at for at, row in enumerate(rows) if any(map(str.strip, row[width:]))]
     for at in overlong:

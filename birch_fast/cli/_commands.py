@@ -31,8 +31,8 @@ MOST_KEPT_LABELS = 2**22  # from the fit's last scan, which spares a scan: 34 MB
 
 def run_cluster(arguments: Namespace) -> None:
     start = time.perf_counter()
-    init, names = _read_start(arguments.init_file) if arguments.init_file else (None, None)
-    parameters = parameters_from(arguments, init=init, progress=sys.stderr.isatty())
+    earlier, names = _read_start(arguments.init_file) if arguments.init_file else ({}, None)
+    parameters = parameters_from(arguments, earlier, progress=sys.stderr.isatty())
     check_outputs(
         [*arguments.inputs, *filter(None, [arguments.init_file])],
         [arguments.output, arguments.model, arguments.plot, arguments.representatives],
@@ -104,12 +104,13 @@ def run_demo(arguments: Namespace) -> None:
     print_report(report | describe_model(model, ["x", "y"]), arguments.json)
 
 
-def _read_start(path: str) -> tuple[Floats, list[str] | None]:
-    """The centres to start from, and the names of their features."""
+def _read_start(path: str) -> tuple[dict[str, Any], list[str] | None]:
+    """The centres to start from with how their rows were prepared, and the features' names."""
     if path.lower().endswith(".npy"):
-        return np.load(path), None
+        return {"init": np.load(path)}, None
     model = Clustering.load(path)
-    return model.centers[model.summary()["cluster"]], model.feature_names
+    prepared = model_of(model).parameters.as_dict(("feature_scale", "normalize", "missing"))
+    return prepared | {"init": model.centers[model.summary()["cluster"]]}, model.feature_names
 
 
 def _files_in(inputs: list[str]) -> list[str]:

@@ -208,9 +208,12 @@ def _complaint(cell: object) -> str:
             f"the value is missing{f' ({text!r})' if text else ''}. {SKIP_ADVICE}. "
             "When clustering, --missing mean fills such cells"
         )
-    if is_number_like(text) and re.fullmatch(r"[-+\d]*[,.][-+\d,.eE]*", text):
+    if is_number_like(text) and re.fullmatch(r"[-+\u2212\d]*[,.][-+\u2212\d,.eE]*", text):
         return (
             f"{text!r} is not written like the other numbers, or reads two ways. Pass "
             "--decimal-comma if 1,5 is one and a half, or --no-decimal-comma if 1.5 is"
         )
-    return f"{text[:40]!r} is not a plain, finite number. {SKIP_ADVICE}"
+    return (
+        f"{text[:40]!r} is not a plain, finite number. {SKIP_ADVICE}. "
+        "If the whole column is like that, leave it out of --columns"
+    )

@@ -28,6 +28,7 @@ class InputFile(ABC):
     columns: list[Column]
     has_names = True
     n_titles = 0
+    schema: Any = ()  # Arrow's fields, where the file has types of its own
     n_blank = 0  # rows passed over in the latest scan
     n_rows: int | None = None
     metadata: dict[bytes, bytes] | None = None  # that a Parquet output keeps

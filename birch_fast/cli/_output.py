@@ -138,6 +138,30 @@ def _metadata(dataset: Dataset) -> dict[bytes, bytes]:
     }
 
 
+def common_schema(schemas: list[Any]) -> Any:
+    """The first one's columns, in types that hold every value. Arrow's safe cast rounds floats."""
+    import pyarrow as pa
+
+    texts = (pa.string(), pa.large_string())
+    text_types = {
+        field.name: field.type for each in schemas for field in each if field.type in texts
+    }
+    widened = [
+        pa.schema(
+            [
+                field.with_type(text_types.get(field.name, field.type))
+                for field in each
+                if field.name in schemas[0].names
+            ]
+        )
+        for each in schemas
+    ]
+    try:
+        return pa.unify_schemas(widened, promote_options="permissive")
+    except pa.ArrowException as error:
+        raise ValueError(f"the input files give one column different types: {error}") from error
+
+
 @contextmanager
 def _parquet(path: Path, dataset: Dataset) -> Iterator[Write]:
     import pyarrow as pa
@@ -153,8 +177,10 @@ def _parquet(path: Path, dataset: Dataset) -> Iterator[Write]:
             if at >= 0 and pa.types.is_string(table.field(at).type):  # numbers from a text file
                 table = table.set_column(at, name, pa.array(values, from_pandas=True))
         repetitive = [field.name for field in table.schema if not pa.types.is_floating(field.type)]
-        schema = table.schema.with_metadata(_metadata(dataset))
-        writer = writer or pq.ParquetWriter(file, schema, use_dictionary=repetitive)
+        if writer is None:
+            schema = common_schema([table.schema, *(each.schema for each in dataset.files)])
+            schema = schema.with_metadata(_metadata(dataset))
+            writer = pq.ParquetWriter(file, schema, use_dictionary=repetitive)
         try:
             table = table.cast(writer.schema)
         except pa.ArrowException as error:
@@ -194,6 +220,9 @@ def _text(path: Path, dataset: Dataset, name: str, guard: FormulaGuard) -> Itera
         return buffer.getvalue()
 
     names = [*(column.name for column in dataset.files[0].columns), label_column(dataset)]
-    with gzip.open(path, "wb", 1) if name.endswith(".gz") else open(path, "wb") as file:
+    with (  # without a name, gzip would record that of the temporary file
+        open(path, "wb") as raw,
+        gzip.GzipFile("", "wb", 1, raw, mtime=0) if name.endswith(".gz") else raw as file,
+    ):
         file.write(encode(pa.table([[name] for name in names], names=names)))
         yield lambda part, labels: file.write(encode(_labelled_table(part, labels, dataset)))

@@ -1,9 +1,11 @@
 """Parquet files, alone or as the parts of a folder."""
 
+import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
@@ -28,6 +30,9 @@ class ParquetFile(InputFile):
             }
             sample = next(file.iter_batches(SAMPLE_ROWS), None) if self.n_rows else None
         self.metadata = schema.metadata
+        self.schema = pa.schema(  # Arrow can neither filter nor take from a string_view
+            f.with_type(pa.string()) if f.type == pa.string_view() else f for f in schema
+        )
         if len(set(schema.names)) < len(schema):
             raise ValueError(f"{path} has two columns of one name")
         index = (schema.pandas_metadata or {}).get("index_columns", [])
@@ -46,7 +51,9 @@ class ParquetFile(InputFile):
             yield pq.ParquetFile(file, buffer_size=2**16, pre_buffer=False)
 
     def _column(self, batch: Any, name: str) -> Any:
-        return pa.repeat(self._keys[name], len(batch)) if name in self._keys else batch.column(name)
+        if name in self._keys:
+            return pa.repeat(self._keys[name], len(batch))
+        return batch.column(name).cast(self.schema.field(name).type)
 
     def batches(self, chosen: list[int], with_cells: bool) -> Generator[Batch, None, None]:
         names = {
@@ -83,6 +90,16 @@ def parts_of(folder: Path) -> list[ParquetFile]:
         found = ds.dataset(
             str(folder.absolute()), filesystem=LocalFileSystem(), partitioning="hive"
         )
+        codes = {  # Arrow reads zip=02134 as the number 2134
+            unquote(name) for path in found.files for name in re.findall(r"([^/]+)=0[0-9]+/", path)
+        }
+        if codes:
+            fields = found.partitioning.schema
+            schema = pa.schema(f.with_type(pa.string()) if f.name in codes else f for f in fields)
+            found = ds.dataset(
+                str(folder.absolute()), filesystem=LocalFileSystem(),
+                partitioning=ds.partitioning(schema, flavor="hive"),
+            )  # fmt: skip
     parts = []
     for fragment in found.get_fragments():
         given = ds.get_partition_keys(fragment.partition_expression)
@@ -105,6 +122,8 @@ def _is_numeric(kind: Any) -> bool:
 
 def _judge(name: str, values: Any) -> Column:
     """By the rules for text, so that a table has the same features however it was saved."""
+    if isinstance(values.type, pa.FixedShapeTensorType):
+        values = values.storage
     kind, present = values.type, values.drop_null()
     if hasattr(kind, "value_field") and _is_numeric(kind.value_type) and len(present):
         lengths = np.asarray(pc.list_value_length(present))

@@ -11,7 +11,7 @@ from .._runtime import core
 from .._storage import replacing
 from ._dataset import Dataset, Part, as_matrix
 from ._formulas import FormulaGuard
-from ._output import needs_cells, open_output
+from ._output import common_schema, needs_cells, open_output
 
 
 def write_representatives(
@@ -40,6 +40,7 @@ def write_representatives(
     import pyarrow as pa
 
     tables = [pa.table(each, names=list(map(str, range(len(each))))) for each in cells]
-    table = pa.concat_tables(each.cast(tables[0].schema) for each in tables).take(order)
+    schema = common_schema([each.schema for each in tables])
+    table = pa.concat_tables(each.cast(schema) for each in tables).take(order)
     with open_output(output, dataset, guard) as write:
         write(Part(part.features, None, table.columns, list(matrix.T)), labels[order])

@@ -6,7 +6,6 @@ A cluster's colour follows from its id alone, so it is the same in every picture
 
 from ._clusters import clusters
 from ._dendrogram import dendrogram
-from ._limits import MOST_LETTERS, MOST_LISTED, MOST_NUMBERED, MOST_POINTS, MOST_PROFILED  # noqa: F401
 from ._profile import profile
 from ._subclusters import subclusters
 from ._tree import tree

@@ -140,7 +140,10 @@ cdef int measure_features(const Source* source, Moments* result, Threads* thread
     finally:
         free_buffers(scan.buffers, n_parts)
         free_arena(&arena)
-    if not squared_norm(result.means, d) + squared_norm(result.sse, d) < 1e200:
+    cdef bint is_suspect = not squared_norm(result.means, d) + squared_norm(result.sse, d) < 1e200
+    for feature in range(d):
+        is_suspect |= result.weights[feature] == 0  # offsets from an infinity are all NaN
+    if is_suspect:
         trusted = source[0]
         check_values(&trusted, threads)
     return 0

@@ -89,6 +89,12 @@ cdef by_position(Rows rows, labels):
     return (labels[rows.order.base] if is_reordered else labels).astype(np.int32)
 
 
+cdef nearest_of(centers, Rows rows, ThreadPool pool):
+    labels = np.empty(len(rows), np.intp)
+    Centers(centers).scan(rows, pool, labels=labels)
+    return np.maximum(labels, 0)  # a skipped row has no weight, and may go anywhere
+
+
 def k_means(
     Rows rows not None, intp count, ThreadPool pool not None, *, start=None, double inner_sse=0,
     double tolerance=1e-4, double work=0, intp n_pieces=0, intp most_bytes=PY_SSIZE_T_MAX,
@@ -116,8 +122,7 @@ def k_means(
         seeds = &centers[0, 0]
     elif start is not None:
         if start.ndim == 2:  # so many centres repay an index
-            start, many = np.empty(n, np.intp), Centers(start)
-            many.scan(rows, pool, labels=start)
+            start = nearest_of(start, rows, pool)
         if not (start.shape == (n,) and 0 <= start.min() and start.max() < count):
             raise ValueError("k-means cannot start from these labels")
         labels = by_position(rows, start)

@@ -15,15 +15,17 @@ cdef inline void measure_members(
     cdef const int32_t* members = kmeans.order + cluster.start
     cdef const int32_t* former = kmeans.former_order + cluster.former_start
     cdef double* center = center_in(kmeans, slot)
+    cdef intp i, first = 0
+    while first + 1 < cluster.count and weight_at(points, members[first]) == 0:
+        first += 1  # a row without weight may lie anywhere
     # Offsets from a point close by keep their digits far from the origin.
     cdef const double* anchor = origin_near(
-        kmeans, center if from_change else points.values + members[0] * d
+        kmeans, center if from_change else points.values + members[first] * d
     )
     cdef bint is_narrow = d <= 4 and points.values != NULL
     cdef double narrow_sums[4]  # which the compiler keeps in registers
     cdef double* sums = &narrow_sums[0] if is_narrow else spare_row(kmeans, worker, 0)
     cdef double total = 0, squares = 0
-    cdef intp i
     memset(sums, 0, (d if is_narrow else padded_width(d)) * sizeof(double))
     if from_change:
         total = cluster.weight

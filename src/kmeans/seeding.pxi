@@ -37,6 +37,7 @@ cdef int assign_to_seeds(KMeans* kmeans) except -1 nogil:
 cdef int seed_from_centers(KMeans* kmeans, const double* centers, intp count) except -1 nogil:
     cdef Frame frame = kmeans.points.frame
     cdef intp slot, d = kmeans.points.n_features
+    cdef double widest = 1e-300
     cdef double* own
     for slot in range(count):
         own = center_in(kmeans, slot)
@@ -45,10 +46,8 @@ cdef int seed_from_centers(KMeans* kmeans, const double* centers, intp count) ex
             offset_by_difference(own, kmeans.zeros, frame.scale, own, frame.origin, d)
             round_point(kmeans.rounded, slot, own, Frame(kmeans.zeros, 1), d, CENTER_RANGE)
         kmeans.standings[slot] = Standing(0, True, True)
-    kmeans.n_slots = count
-    kmeans.unit = 1 if kmeans.points.values == NULL else max(
-        sq_distance(centers, centers + (count - 1) * d, d), 1e-300
-    )
+        widest = max(widest, sq_distance(centers, centers + slot * d, d))
+    kmeans.n_slots, kmeans.unit = count, 1 if kmeans.points.values == NULL else widest
     return assign_to_seeds(kmeans)
 
 

@@ -252,6 +252,8 @@ cdef class Centers:
         cdef Scan scan
         if clusters is not None and clusters.shape[0] != self.points.shape[0]:
             raise ValueError("every centre to search needs a cluster")
+        if labels is not None and labels.shape[0] != len(rows):
+            raise ValueError("every row needs room for its label")
         memset(&scan, 0, sizeof(Scan))
         scan.index, scan.source = &built.index, &rows.source
         scan.labels = &labels[0] if labels is not None and len(rows) else NULL

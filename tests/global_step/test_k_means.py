@@ -84,3 +84,13 @@ def test_unused_sparse_columns_change_nothing(rng):
         atol=1e-9,
     )
     model.update(sparse.eye_array(3, 10**6, k=7)).tree.check()
+
+
+@pytest.mark.parametrize(("n_rows", "offset"), [(34000, 1e9), (130000, 0)])
+def test_skipped_rows_do_not_disturb_many_clusters(rng, n_rows, offset):
+    X = rng.normal(size=(n_rows, 8)) + offset
+    plain = cluster(np.delete(X, np.s_[::10], axis=0), 300)
+    X[::10, 0] = np.nan
+    assert cluster(X, 300, missing="skip").inertia < 1.02 * plain.inertia
+    with pytest.raises(ValueError, match="no rows to cluster"):
+        cluster(X[::10], 300, missing="skip")

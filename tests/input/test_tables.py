@@ -172,3 +172,30 @@ def test_the_summary_is_a_table_by_feature_name():
     assert_allclose(table[["size_2", "price"]], means, rtol=0.01)
     assert model.summary().feature_shares["price"] > 0.99
     assert str(model.summary()).split()[:7] == [*table, "0"]
+
+
+def test_a_null_in_an_arrow_dictionary_is_missing():
+    table = pa.table({"a": pa.array([1.5, None, 7.0]).dictionary_encode(), "b": [1, 2, 3]})
+    assert cluster(table, 2, missing="skip").labels[1] == -1
+
+
+def test_an_array_that_is_read_by_slicing_keeps_its_mask():
+    masked = np.ma.masked_array(X.copy())
+    masked[4000, 2] = np.ma.masked
+    with pytest.raises(ValueError, match="masked value at row 4000, column 2"):
+        cluster(da.from_array(masked, chunks=(1000, -1), asarray=False), 4)
+
+
+def test_tensors_and_empty_batches_of_vectors():
+    table = pa.table({"v": pa.FixedShapeTensorArray.from_numpy_ndarray(X)})
+    assert ari(LABELS, cluster(lambda: [table, table.slice(0, 0)], 4).labels) == 1
+
+
+def test_scikit_learn_is_told_when_gaps_are_allowed():
+    assert Birch(missing="mean").__sklearn_tags__().input_tags.allow_nan
+    assert not Birch().__sklearn_tags__().input_tags.allow_nan
+
+
+def test_a_dask_frame_of_float32_gives_distances_of_float32():
+    frame = da.from_array(X.astype("f4"), chunks=(3000, -1)).to_dask_dataframe()
+    assert DaskBirch(4).fit(frame).cluster_distances(frame).compute().dtype == np.float32

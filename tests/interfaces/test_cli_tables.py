@@ -275,3 +275,51 @@ def test_the_report_leads_with_the_column_that_decides(capsys, rng):
     assert "radius   flight" in out
     assert main(["cluster", "in.csv", "-k", "4", "--standardize"]) == 0
     assert "--standardize" not in capsys.readouterr().out
+
+
+def test_folder_keys_with_leading_zeros_are_codes(run):
+    for code, part in (("02134", FRAME[:100]), ("90210", FRAME[100:])):
+        Path(f"parts/zip={code}").mkdir(parents=True)
+        part.to_parquet(f"parts/zip={code}/0.parquet", index=False)
+    run("parts", output="out.parquet")
+    written = pq.read_table("out.parquet")
+    assert written["zip"][0].as_py() == "02134"
+    assert_array_equal(written["cluster"], LABELS)
+
+
+def test_files_that_differ_in_a_type_keep_every_value(run):
+    Path("parts").mkdir()
+    FRAME[:100].assign(size=np.float32(1), code=7).to_parquet("parts/0.parquet", index=False)
+    FRAME[100:].assign(size=16777217.25, code="007").to_parquet("parts/1.parquet", index=False)
+    run("parts", "--columns", "a,b,c", "--representatives", "real.parquet", output="out.parquet")
+    written = pd.read_parquet("out.parquet")
+    assert (written["size"].iloc[-1], *written["code"].iloc[[0, -1]]) == (16777217.25, "7", "007")
+    assert set(pd.read_parquet("real.parquet")["size"]) <= {1, 16777217.25}
+
+
+def test_a_column_of_string_views_is_passed_through(run):
+    names = pa.array([None, *map("row {}".format, range(199))], pa.string_view())
+    pq.write_table(pa.table(FRAME).append_column("name", names), "in.parquet")
+    run("in.parquet", "--representatives", "real.csv", output="out.parquet")
+    assert pq.read_table("out.parquet")["name"].to_pylist() == names.to_pylist()
+
+
+def test_quoted_numbers_after_a_comma_and_a_space(run):
+    rows = (", ".join(f'"{value}"' for value in row) for row in [["a", "b", "c"], *X.tolist()])
+    Path("in.csv").write_text("\n".join(rows))
+    assert_array_equal(run("in.csv")["labels"], LABELS)
+
+
+def test_a_compressed_output_records_no_file_name(run):
+    FRAME.to_csv("in.csv", index=False)
+    run("in.csv", output="out.csv.gz")
+    assert not Path("out.csv.gz").read_bytes()[3] & 8  # the header's flag for a name
+    assert_array_equal(pd.read_csv("out.csv.gz")["cluster"], LABELS)
+
+
+def test_a_model_to_start_from_passes_on_how_it_prepared_its_rows(run):
+    frame = FRAME.assign(c=np.random.default_rng(0).normal(0, 1e6, len(X)))
+    frame.loc[3, "a"] = np.nan
+    frame.to_csv("in.csv", index=False)
+    first = run("in.csv", "--standardize", "--missing", "mean", "--model", "M")["labels"]
+    assert_array_equal(run("in.csv", "--init", "M")["labels"], first)

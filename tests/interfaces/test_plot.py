@@ -53,7 +53,7 @@ def test_each_picture_is_drawn_on_the_axes_given(draw, n_features):
 def test_rows_are_sampled_and_coloured_by_cluster():
     X, _ = blobs(50000)
     dots = plot.clusters(compat.Birch(n_clusters=4).fit(X), X).collections[0]
-    assert len(dots.get_offsets()) == plot.MOST_POINTS
+    assert len(dots.get_offsets()) == plot._limits.MOST_POINTS
     assert len(np.unique(dots.get_facecolors(), axis=0)) == 4
 
 
@@ -221,7 +221,7 @@ def test_thousands_of_clusters():
     assert ax.get_title() == "30 of 2,000 clusters, by 2 features"
     sizes = [int(row.split("(")[1][:-1]) for row in ticks(ax.yaxis)[1:]]
     assert sorted(sizes) == sorted(model.cluster_weights_)[-30:]
-    assert len(legend_of(plot.dendrogram(model))) == plot.MOST_LISTED
+    assert len(legend_of(plot.dendrogram(model))) == plot._limits.MOST_LISTED
 
 
 @pytest.mark.parametrize("draw", [plot.clusters, plot.subclusters, plot.profile, plot.tree])

@@ -4,6 +4,7 @@ import pickle
 import tracemalloc
 
 import numpy as np
+import pandas as pd
 import pytest
 from helpers import CORNERS, ari, assert_same_tree, assert_summarizes, blobs, random_blobs
 from numpy.testing import assert_allclose, assert_array_equal
@@ -185,3 +186,29 @@ def test_init_keeps_the_ids_of_overlapping_clusters_and_is_saved(tmp_path):
     assert_array_equal(later.init, earlier.cluster_centers_)
     with pytest.raises(ValueError, match="init has 2 features"):
         cluster(PIXELS, 4, init=CORNERS)
+
+
+@pytest.mark.parametrize("count", [40, 300])
+def test_init_keeps_the_ids_among_wide_rows_that_subclusters_describe_poorly(rng, count):
+    X = rng.normal(size=(20000, 64))
+    earlier = Birch(count).fit(X)
+    for later in (
+        Birch(count, init=earlier.cluster_centers_).fit(X),
+        Birch(count, init=earlier.cluster_centers_).fit_batches(lambda: np.split(X, 4)),
+    ):
+        assert np.mean(later.labels_ == earlier.labels_) > 0.8
+        assert later.inertia_ <= earlier.inertia_
+
+
+def test_an_init_centre_without_rows_moves_no_other_id():
+    X, truth = blobs(5000)
+    labels = Birch(5, init=np.r_[[[900, 900]], CORNERS]).fit(X).labels_
+    assert len(set(labels)) == 5
+    assert_array_equal(labels[labels > 0], truth[labels > 0] + 1)
+
+
+def test_init_with_its_columns_in_another_order_is_refused():
+    X, init = (pd.DataFrame(rows, columns=["a", "b"]) for rows in (blobs(500)[0], CORNERS))
+    assert_array_equal(Birch(4, init=init).fit(X).predict(init), range(4))
+    with pytest.raises(ValueError, match=r"columns \['a', 'b'\], but init \['b', 'a'\]"):
+        Birch(4, init=init[["b", "a"]]).fit(X)
