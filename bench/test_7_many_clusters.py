@@ -121,7 +121,7 @@ def test_the_largest(request, record, n, n_features, count):
     )
     columns = {"Work": f"{n:,} × {n_features}, k={count:,}", "Ours": duration(seconds),
                "SuperKMeans": duration(super_k_means(rows, count, 1)[0]), "MB beyond X": f"{megabytes:.0f}"}  # fmt: skip
-    record("The largest fits", columns, megabytes, Target(2000, 1000, True))
+    record("The largest fits, beside SuperKMeans", columns, megabytes, Target(2000, 1000, True))
 
 
 @pytest.mark.parametrize(
@@ -129,9 +129,13 @@ def test_the_largest(request, record, n, n_features, count):
 )
 def test_the_model_of_many_cores(record, data_folder, name, count):
     """A section takes its work over its threads, or its longest task. Memory is taken to keep up."""
-    X, start = real_rows(data_folder, name), time.perf_counter()
-    sections = core.time_tasks(lambda: cluster(X, count, n_jobs=64))
-    whole = time.perf_counter() - start
+    X, runs, gaps = real_rows(data_folder, name), [], []
+    for _ in range(3):  # the sections are the same each time, and each one's best time counts
+        start = time.perf_counter()
+        runs.append(core.time_tasks(lambda: cluster(X, count, n_jobs=64)))
+        gaps.append(time.perf_counter() - start - sum(seconds for seconds, _, _ in runs[-1]))
+    sections = np.min(runs, axis=0)
+    whole = min(gaps) + sections[:, 0].sum()
     serial = whole - sum(seconds for seconds, _, threads in sections if threads > 1)
     work, table = f"{name}, k={count:,}", "A model of many cores, from one thread's task times"
     record(table, {"Work": work, "Figure": "serial share", "Value": f"{100 * serial / whole:.1f}%"},

@@ -41,7 +41,7 @@ SCORE_SOFTENING = 0.1  # of a neighbourhood's squared radius: with less, duplica
 
 # refine="auto": the most scans, and the share of the error that another must promise to gain
 CHEAP_SCANS = 8, 5e-4  # of a sample, or of rows that are few and in memory
-NARROW_SCANS = 30, 1e-4  # the same for narrow rows, where each takes under a millisecond
+NARROW_SCANS = 16, 3e-4  # the same for narrow rows, where each takes under a millisecond
 NARROW_FEATURES = 12
 WIDE_FEATURES = 48  # from here on, steps on a copy as bytes are several times as fast as scans
 COSTLY_SCANS = 3, 5e-3  # each costs about as much as the rest of the fit

@@ -29,6 +29,7 @@ cdef enum:
     ROUNDING_WORK = 15000  # that a search by bytes costs a row besides its centres
     PREFIX_FEATURES = 16  # enough to tell separated clusters apart, in two cache lines
     SCAN_SUMS = 1 << 22  # values that the parts of a scan may add up in: 32 MB
+    SUMMED_AT_ONCE = 512  # of those values in each part, by one task: a page
     GRID_BYTES = 1 << 23  # of candidate lists: more would miss the cache on every row
 # Squared ratios of the distance between neighbouring centres to the spread of all:
 cdef double CROWDED = 0.25  # above it, the triangle inequality rules out too little for groups
@@ -71,7 +72,7 @@ cdef enum:
     SPLIT_STEPS = 2  # of 2-means on that sample
     MOST_STEPS = 50  # in one descent
     FEWEST_MOVED = 5  # clusters that a breath adds and removes: fewer seldom escape an optimum
-    LISTED_BREATHS = 2  # that share one listing of the rivals
+    LISTED_BREATHS = 3  # that share a listing of the rivals; one fewer where a k-d tree lists them
     PATIENCE = 8  # breaths that may fail
 cdef double SPLIT_SHARE = 0.6  # of the largest error: the halves of a split mostly have less
 cdef double MOST_ROUNDING = 0.02  # of the error: more from bytes would begin to misplace points

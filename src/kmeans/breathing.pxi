@@ -62,7 +62,7 @@ cdef int breathe(KMeans* kmeans, intp count, double work, int32_t* best) except 
     while failures < PATIENCE and work > 0 and is_worth_searching(kmeans):
         n_steps = kmeans.n_steps
         split_worst(kmeans, min(n_moved, kmeans.capacity - count_clusters(kmeans)), 0, failures > 0)
-        if n_breaths % LISTED_BREATHS == 0:
+        if n_breaths % (LISTED_BREATHS - (kmeans.points.n_features <= KD_FEATURES)) == 0:
             list_rivals(kmeans)
         n_breaths += 1
         descend_k_means(kmeans, TRIAL_GAIN, 3)

@@ -83,7 +83,9 @@ cdef void put_leavers_last(KMeans* kmeans, intp slot, KWorker* _worker) noexcept
     cdef int32_t* members = kmeans.order + cluster.start
     cdef int32_t member
     cdef intp i, n_staying = 0
-    for i in range(cluster.count):
+    while n_staying < cluster.count and kmeans.labels[members[n_staying]] == slot:
+        n_staying += 1
+    for i in range(n_staying, cluster.count):
         member = members[i]
         members[i], members[n_staying] = members[n_staying], member
         n_staying += kmeans.labels[member] == slot

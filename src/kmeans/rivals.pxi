@@ -81,6 +81,8 @@ cdef void keep_nearest(
 ) noexcept nogil:
     cdef intp v, lane, n = near.count
     cdef uint64_t bits
+    if least_score(scores, n_vectors) > near.limit:  # as in most blocks, among many clusters
+        return
     for v in range(0, n_vectors * FLOAT_LANES, 64):
         bits = scores_within(scores, n_vectors, v, near.limit)
         while bits:

@@ -40,6 +40,7 @@ cdef struct KWorker:
     float* offsets     # for float64 points: a vector of them, and then the rivals' centres
     ByteLanes lanes    # or the rivals as bytes
     float* inverses    # of their weights
+    bint has_moved     # any point of the portion in hand
     float* scores
     Candidates nearest[POINT_BATCH]
 

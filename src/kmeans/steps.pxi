@@ -79,6 +79,7 @@ cdef double assign_bytes(
             (<float*>&costs)[i], scores = least_f(least), scores + n_vectors
         loss += sum_of_lanes(shares * (costs - squares), n)
         moving = ~at_most_f(cost_of_staying(kmeans, slot, squares, shares), costs) & ((1 << n) - 1)
+        worker.has_moved |= moving != 0
         while moving:
             i = lowest_bit(moving)
             moving &= moving - 1
@@ -136,6 +137,7 @@ cdef inline double assign_values(
             choices, costs = if_less(cost, costs, splat_f(j), choices), min_f(cost, costs)
         loss += sum_of_lanes(shares * (costs - squares), n)
         moving = ~at_most_f(cost_of_staying(kmeans, slot, squares, shares), costs) & ((1 << n) - 1)
+        worker.has_moved |= moving != 0
         while moving:
             i = lowest_bit(moving)
             moving &= moving - 1
@@ -149,6 +151,9 @@ cdef void assign_portion(KMeans* kmeans, intp item, KWorker* worker) noexcept no
     cdef intp i, d = kmeans.points.n_features, n = choose_rivals(kmeans, own.slot, worker.rivals)
     if n == 0:
         return
+    worker.has_moved = False
+    for i in range(0, own.count, 8):
+        prefetch(kmeans.labels + kmeans.order[own.start + i])
     for i in range(n):
         worker.inverses[i] = kmeans.standings[worker.rivals[i]].inverse
     if kmeans.points.values == NULL:
@@ -162,7 +167,7 @@ cdef void assign_portion(KMeans* kmeans, intp item, KWorker* worker) noexcept no
     else:
         own.loss = assign_values(kmeans, own[0], worker, n, d)
     own.loss = own.loss * kmeans.mean_weight * kmeans.unit if own.loss < INFINITY else INFINITY
-    if own.count == kmeans.clusters[own.slot].count:
+    if worker.has_moved and own.count == kmeans.clusters[own.slot].count:
         put_leavers_last(kmeans, own.slot, worker)
 
 

@@ -54,6 +54,7 @@ cdef struct ByteSearcher:
     double least_gaps[BYTE_CHUNK]
     int32_t homes[BYTE_CHUNK]
     int32_t visitors[BYTE_CHUNK]
+    int32_t unsettled[BYTE_CHUNK]  # the rows that search the slices. Places and gaps follow these
 
 
 cdef inline double full_error(Rounding rounding) noexcept nogil:
@@ -297,20 +298,21 @@ cdef intp search_slices(
     bint has_guessed,
 ) noexcept nogil:
     """For rounded rows. Returns how many close calls had to be rechecked."""
-    cdef intp r, number, n_visitors, n_open = 0, n_tried = 0
+    cdef intp i, r, number, n_visitors, n_open = 0, n_tried = 0
     for r in range(n):
         if searcher.homes[r] != SETTLED:
-            place_on_axes(&index.axes, rows[r].values, searcher.places + r, BYTE_CHUNK)
-            searcher.homes[r], n_open = index.n_slices if has_guessed else 0, n_open + 1
-    if not has_guessed:
+            place_on_axes(&index.axes, rows[r].values, searcher.places + n_open, BYTE_CHUNK)
+            searcher.homes[r], searcher.unsettled[n_open] = index.n_slices if has_guessed else 0, r
+            n_open += 1
+    if not has_guessed:  # and so none is settled
         n_tried = visit_homes(index, searcher, rows, n, sq_distances)
     for number in range(index.n_slices if n_open else 0):
-        measure_gaps(index, searcher, number, n)
+        measure_gaps(index, searcher, number, n_open)
         n_visitors = 0
-        for r in range(n):  # a row's rounding error is far more than that of its places
-            searcher.visitors[n_visitors] = r
-            n_visitors += (searcher.homes[r] != number) & (searcher.homes[r] != SETTLED) & (
-                not searcher.gaps[r] > searcher.reaches[r] ** 2 * (1 + 1e-6)
+        for i in range(n_open):  # a row's rounding error is far more than that of its places
+            r = searcher.visitors[n_visitors] = searcher.unsettled[i]
+            n_visitors += (searcher.homes[r] != number) & (
+                not searcher.gaps[i] > searcher.reaches[r] ** 2 * (1 + 1e-6)
             )
         n_tried += visit_slice(index, searcher, number, n_visitors, rows, sq_distances)
     return n_tried

@@ -100,6 +100,9 @@ cdef void pack_bytes(
     cdef intp v, i, line, word, index, lane, n_words = centers.n_words
     cdef vint* words
     lanes.n_vectors = whole_byte_groups(n) // FLOAT_LANES
+    for i in range(n if chosen != NULL else 0):
+        prefetch(centers.roundings + chosen[i])
+        prefetch(centers.words + chosen[i] * n_words)
     for v in range(lanes.n_vectors):
         words = lanes.words + v * n_words
         for i in range(FLOAT_LANES // SQUARE_SIDE):
@@ -109,9 +112,9 @@ cdef void pack_bytes(
                 lines[line] = centers.words + index * n_words
                 lanes.factors[lane] = -2 * centers.roundings[index].step
                 lanes.norms[lane] = centers.roundings[index].norm if lane < n else INFINITY
-            for line in range(SQUARE_SIDE if chosen != NULL else 0):
+            for line in range(SQUARE_SIDE if chosen != NULL and n_words > 16 else 0):
                 index = chosen[min(lane + 1 + SQUARE_SIDE + line, n - 1)]
-                for word in range(0, min(n_words, 256), 16):
+                for word in range(16, min(n_words, 256), 16):
                     prefetch(centers.words + index * n_words + word)
             for word in range(n_words // SQUARE_SIDE):
                 transpose_words(

@@ -33,6 +33,7 @@ cdef struct Scan:
     intp chunk_rows
     intp part_rows         # in each round
     intp round_start
+    intp n_parts
     PartialSums* parts
     Reader* readers
     ReadBuffer* buffers
@@ -98,6 +99,8 @@ cdef void scan_part(void* job, intp task, intp worker) noexcept nogil:
     cdef double* sq_distances = scan.readers[worker].sq_distances
     cdef intp i, n, position = scan.round_start + task * scan.part_rows
     cdef intp end = min(position + scan.part_rows, scan.source.n_rows)
+    if scan.round_start == 0:
+        memset(scan.parts[task].sums, 0, scan.n_clusters * scan.width * sizeof(double))
     while position < end:
         n = min(scan.chunk_rows, end - position)
         if not read_unchecked(scan.source, position, n, rows, &scan.buffers[worker]):
@@ -131,13 +134,22 @@ cdef void scan_part(void* job, intp task, intp worker) noexcept nogil:
         position += n
 
 
-cdef void add_up_parts(Scan* scan, intp n_parts, PartialSums* result) noexcept nogil:
-    cdef intp i, j, d = scan.source.n_features
+cdef void add_up_stretch(void* job, intp task, intp _worker) noexcept nogil:
+    cdef const Scan* scan = <Scan*>job
+    cdef intp i, j, end = min((task + 1) * SUMMED_AT_ONCE, scan.n_clusters * scan.width)
+    for i in range(1, scan.n_parts):
+        for j in range(task * SUMMED_AT_ONCE, end):
+            scan.parts[0].sums[j] += scan.parts[i].sums[j]
+
+
+cdef void add_up_parts(Scan* scan, PartialSums* result, Threads* threads) noexcept nogil:
+    cdef intp i, j, d = scan.source.n_features, n_sums = scan.n_clusters * scan.width
     cdef double* sums
-    for i in range(n_parts):
+    for i in range(scan.n_parts):
         result.total += scan.parts[i].total
-        for j in range(scan.n_clusters * scan.width if i else 0):
-            result.sums[j] += scan.parts[i].sums[j]
+    run_tasks(
+        threads, add_up_stretch, scan, ceil_div(n_sums, SUMMED_AT_ONCE), 8.0 * n_sums * scan.n_parts
+    )
     for i in range(scan.n_clusters if scan.source.sparse and scan.width > 2 else 0):
         sums = result.sums + i * scan.width
         for j in range(d):
@@ -165,7 +177,9 @@ cdef int run_scan(Scan* scan, PartialSums* result, Threads* threads) except -1 n
         ceil_div(source.n_rows, n_parts), max(<intp>(2e8 / row_work), min(scan.chunk_rows, 512))
     )
     scan.chunk_rows = min(scan.chunk_rows, scan.part_rows)
-    cdef intp n_workers = min(threads.size, n_parts)
+    n_parts = scan.n_parts = clamp(ceil_div(source.n_rows, max(scan.part_rows, 1)), 1, n_parts)
+    cdef intp n_workers = min(threads.size, n_parts), stride = n_sums + CACHE_LINE
+    cdef double* sums
     scan.buffers, scan.round_start = NULL, 0
     try:
         scan.buffers = <ReadBuffer*>allocate_zeroed(&arena, n_workers, sizeof(ReadBuffer))
@@ -178,8 +192,9 @@ cdef int run_scan(Scan* scan, PartialSums* result, Threads* threads) except -1 n
             scan.readers[i].sq_distances = allocate_doubles(&arena, scan.chunk_rows)
         scan.parts = <PartialSums*>allocate_zeroed(&arena, n_parts, sizeof(PartialSums))
         scan.parts[0].sums = result.sums
+        sums = allocate_doubles(&arena, (n_parts - 1) * stride)  # each part's task clears its own
         for i in range(1, n_parts):
-            scan.parts[i].sums = <double*>allocate_zeroed(&arena, n_sums, sizeof(double))
+            scan.parts[i].sums = sums + (i - 1) * stride
         if source.sparse and scan.clusters != NULL and scan.centers != NULL:
             scan.norms = allocate_doubles(&arena, scan.n_clusters)
             for i in range(scan.n_clusters):
@@ -191,7 +206,7 @@ cdef int run_scan(Scan* scan, PartialSums* result, Threads* threads) except -1 n
             scan.round_start += n
             threads.rows_done += n
             checkpoint(threads)
-        add_up_parts(scan, n_parts, result)
+        add_up_parts(scan, result, threads)
     finally:
         free_buffers(scan.buffers, n_workers)
         free_arena(&arena)
