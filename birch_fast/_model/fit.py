@@ -75,8 +75,7 @@ def start_stream(table: Table, parameters: Parameters) -> Model:
     model = Model(
         Summary(table.n_features, parameters.for_columns(table.labels)), parameters, table.names
     )
-    given_start(
-        parameters, model.summary.preprocessor, table.names
-    )  # any error belongs to this call
+    # Any error in `init` belongs to this call.
+    given_start(parameters, model.summary.preprocessor, table.names)
     model.update(table, parameters)
     return model

@@ -76,13 +76,11 @@ def given_start(
     """The centres of `init`, as clusters without rows."""
     if parameters.init is None:
         return None
-    init, own_names = (
-        np.asarray(parameters.init, np.float64),
-        getattr(parameters.init, "columns", ()),
-    )
+    init = np.asarray(parameters.init, np.float64)
+    own_names = list(getattr(parameters.init, "columns", ()))
     preprocessor.require_width(init.shape[1], "init")
-    if names and list(own_names) != names and set(own_names) == set(names):
-        raise ValueError(f"X has the columns {names}, but init {list(own_names)}")
+    if names and own_names != names and set(own_names) == set(names):
+        raise ValueError(f"X has the columns {names}, but init {own_names}")
     ids = np.flatnonzero(~np.isnan(init[:, 0]))
     centers, nothing = init[ids] / preprocessor.scale, np.zeros(len(ids))
     return Partition.of(

@@ -69,10 +69,8 @@ def _descend(
     for number in range(most):
         totals = scan(partition)
         means = (step or _measured)(partition, totals)
-        gain, enough = (
-            totals.inertia - means.inertia,
-            (tolerance + luck * (not number)) * totals.inertia,
-        )
+        gain = totals.inertia - means.inertia
+        enough = (tolerance if number else tolerance + luck) * totals.inertia
         # Overlapping clusters slide a long way, by steps that each gain little.
         progress, least = least - means.inertia, means.inertia
         is_sliding = step is None and max(enough, gain / 4) < progress < np.inf

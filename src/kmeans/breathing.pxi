@@ -57,12 +57,13 @@ cdef int breathe(KMeans* kmeans, intp count, double work, int32_t* best) except 
     cdef intp n_moved = kmeans.capacity - count, failures = 0, n_breaths = 0
     cdef intp n = kmeans.points.count
     cdef double error, least = total_sse(kmeans)
+    cdef intp period = LISTED_BREATHS - (kmeans.points.n_features <= KD_FEATURES)
     cdef uint64_t n_steps
     memcpy(best, kmeans.labels, n * sizeof(int32_t))
     while failures < PATIENCE and work > 0 and is_worth_searching(kmeans):
         n_steps = kmeans.n_steps
         split_worst(kmeans, min(n_moved, kmeans.capacity - count_clusters(kmeans)), 0, failures > 0)
-        if n_breaths % (LISTED_BREATHS - (kmeans.points.n_features <= KD_FEATURES)) == 0:
+        if n_breaths % period == period - 2:
             list_rivals(kmeans)
         n_breaths += 1
         descend_k_means(kmeans, TRIAL_GAIN, 3)

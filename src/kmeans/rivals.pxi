@@ -140,13 +140,37 @@ cdef void gather_narrow(const ListJob* job, intp slot, Candidates* near) noexcep
         gather_from_kd_tree(job, row.values, leaf, near, min(d, KD_FEATURES))
 
 
+cdef void gather_from_block(
+    const ListJob* job, intp first, const int32_t* own, intp n, Candidates* near, float* scores
+) noexcept nogil:
+    """Offer the centres from `first` on, as many as are scored at a time, to n clusters."""
+    cdef const KMeans* kmeans = job.kmeans
+    cdef intp r, d = kmeans.points.n_features, count = min(job.n_live - first, MOST_RIVALS)
+    cdef intp n_vectors = ceil_div(count, FLOAT_LANES)
+    if job.columns == NULL:
+        n_vectors = whole_byte_groups(count) // FLOAT_LANES
+        score_bytes(
+            &job.lanes, first // FLOAT_LANES, n_vectors, kmeans.rounded, own, n, <vfloat*>scores
+        )
+    for r in range(n):
+        if job.columns != NULL:
+            score_columns(
+                job.columns + first * d, n_vectors, center_in(kmeans, own[r]), kmeans.unit,
+                scores + r * n_vectors * FLOAT_LANES, d,
+            )
+        keep_nearest(
+            &near[r], kmeans.list_length, <vfloat*>scores + r * n_vectors, first, n_vectors
+        )
+
+
 cdef void list_rivals_task(void* argument, intp task, intp worker_number) noexcept nogil:
     cdef ListJob* job = <ListJob*>argument
     cdef KMeans* kmeans = job.kmeans
     cdef KWorker* worker = &kmeans.workers[worker_number]
     cdef const int32_t* own = job.live + task * POINT_BATCH
     cdef intp n = min(POINT_BATCH, job.n_live - task * POINT_BATCH), d = kmeans.points.n_features
-    cdef intp i, r, block, first, n_vectors, wanted = kmeans.list_length
+    cdef intp i, r, block, first, wanted = kmeans.list_length
+    cdef intp step = points_at_once(kmeans.rounded, POINT_BATCH)
     cdef intp n_blocks = ceil_div(job.n_live, MOST_RIVALS) if job.kd_tree == NULL else 0
     cdef Candidates* near = worker.nearest
     if is_interrupted(kmeans.threads, worker_number):
@@ -157,21 +181,9 @@ cdef void list_rivals_task(void* argument, intp task, intp worker_number) noexce
             gather_narrow(job, own[r], &near[r])
     for block in range(n_blocks):  # their own first: near slots mostly hold near clusters
         first = (task * POINT_BATCH // MOST_RIVALS + block) % n_blocks * MOST_RIVALS
-        n_vectors = whole_byte_groups(min(job.n_live - first, MOST_RIVALS)) // FLOAT_LANES
-        if job.columns == NULL:
-            score_bytes(
-                &job.lanes, first // FLOAT_LANES, n_vectors, kmeans.rounded, own, n,
-                <vfloat*>worker.scores,
-            )
-        else:
-            n_vectors = ceil_div(min(job.n_live - first, MOST_RIVALS), FLOAT_LANES)
-            for r in range(n):
-                score_columns(
-                    job.columns + first * d, n_vectors, center_in(kmeans, own[r]), kmeans.unit,
-                    worker.scores + r * n_vectors * FLOAT_LANES, d,
-                )
-        for r in range(n):
-            keep_nearest(&near[r], wanted, <vfloat*>worker.scores + r * n_vectors, first, n_vectors)
+        for i in range(ceil_div(n, step)):
+            r = i * step
+            gather_from_block(job, first, own + r, min(step, n - r), near + r, worker.scores)
     for r in range(n):
         if near[r].count > wanted:
             thin_out(&near[r], wanted)

@@ -201,7 +201,10 @@ cdef intp visit_screen(
     Row* rows, double* sq_distances,
 ) noexcept nogil:
     cdef intp i, r, n, n_tried = 0, n_vectors = screen.n_vectors
-    cdef intp most = min(BYTE_ROWS * BYTE_SLICE // FLOAT_LANES // n_vectors & -QUAD, BYTE_ROWS)
+    cdef intp most = min(
+        BYTE_ROWS * BYTE_SLICE // FLOAT_LANES // n_vectors & -QUAD,
+        points_at_once(searcher.rows, BYTE_ROWS),
+    )
     cdef const int32_t* visitors = searcher.visitors
     cdef float least
     while n_visitors > 0:

@@ -151,6 +151,11 @@ cdef inline void score_byte_quad(
             )
 
 
+cdef inline intp points_at_once(BytePoints points, intp most) noexcept nogil:
+    """For short points, reading their scores back from the first-level cache matters most."""
+    return 2 * QUAD if points.n_words <= 8 else most
+
+
 cdef void score_bytes(
     const ByteLanes* lanes, intp first, intp n_vectors, BytePoints points, const int32_t* chosen,
     intp n, vfloat* out,
