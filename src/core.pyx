@@ -39,6 +39,7 @@ include "input/validation.pxi"
 include "input/canonical_order.pxi"
 include "input/moments.pxi"
 include "input/rows.pxi"
+include "input/copying.pxi"
 
 # The nearest of many centres
 include "neighbors/scores.pxi"
@@ -95,12 +96,15 @@ include "kmeans/steps.pxi"
 include "kmeans/seeding.pxi"
 include "kmeans/breathing.pxi"
 include "kmeans/k_means.pxi"
-include "kmeans/running_means.pxi"
 include "density/neighborhoods.pxi"
 include "density/links.pxi"
 include "density/evidence.pxi"
 include "density/merging.pxi"
 include "mixture/e_step.pxi"
 include "cover/cover.pxi"
+
+# Clusters from one batch to the next
+include "stream/running_means.pxi"
+include "stream/ids.pxi"
 
 include "api/api.pxi"

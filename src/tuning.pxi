@@ -5,7 +5,7 @@
 cdef enum:
     SPINS = 4000  # tries before a waiting thread sleeps: some 0.2 ms
     IDLE_MICROSECONDS = 20000  # that threads wait: a new one starts too late for a short call
-    WORK_TO_SHARE = 600000  # multiply-adds below which waking a thread is a loss
+    WORK_TO_SHARE = 1500000  # multiply-adds below which waking a thread is a loss
 cdef double SECONDS_BETWEEN_CHECKPOINTS = 0.05  # Ctrl-C feels immediate; the GIL is seldom needed
 
 # Reading
@@ -16,7 +16,8 @@ cdef enum:
 
 # Searching
 cdef enum:
-    LANE_FEATURES = 48  # beyond this width, transposing rows costs more than it saves
+    LANE_FEATURES = 64  # beyond this width, transposing rows costs more than it saves,
+    WIDEST_IN_LANES = 128  # unless the centres would leave a single vector's lanes idle
     FEWEST_TO_PACK = 8  # rows: up to so many are measured sooner than a few centres are laid out
     FEWEST_TO_GROUP = 256  # centres: fewer are screened sooner than a group is chosen
     FEWEST_IN_KD_TREE = 700  # centres: fewer are screened sooner than the tree is descended
@@ -39,6 +40,7 @@ cdef double BLURRED = 2e-4  # below it, rounding to bytes or float32 leaves many
 cdef enum:
     NARROW = 24  # up to this width, a second copy of the centres by feature searches faster
     LARGE_NODE = 256  # entries whose pairs may take long enough to hold up Ctrl-C
+    REFUSED_SAMPLE = 8  # one in so many refused rows makes room, before the rest are routed again
     BLOCK_CHUNKS = 16  # tasks that route a block: with more, a leaf gets too few rows of each
 
 # Outliers

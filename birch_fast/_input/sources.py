@@ -124,4 +124,4 @@ def source_of(table: Table) -> Source:
     if table.is_sliced and table.nbytes > LOADED_BYTES:
         table.require_rows()
         return Batches(table.blocks, table.n_rows)
-    return InMemory(table.copied(None) if table.is_sliced else table)
+    return InMemory(table.loaded() if table.is_sliced else table)

@@ -36,9 +36,7 @@ class Table:
         self, divisors: Floats | None = None, normalize: bool = False,
         missing: core.Missing = core.Missing.REFUSE, fill: Floats | None = None,
     ) -> core.Rows:  # fmt: skip
-        data = (
-            np.concatenate([block.data for block in self.blocks()]) if self.is_sliced else self.data
-        )
+        data = self.loaded().data if self.is_sliced else self.data
         return core.Rows(
             data, self.n_rows, self.n_features, self.weights, divisors, normalize, self.first_row,
             missing, fill, self.names,
@@ -62,24 +60,29 @@ class Table:
             weights = None if self.weights is None else self.weights[start : start + step]
             yield Table(data, len(data), self.n_features, weights, None, self.is_float32, start)
 
+    def loaded(self) -> "Table":
+        """A sliced table, read whole."""
+        data = np.concatenate([block.data for block in self.blocks()])
+        return Table(data, self.n_rows, self.n_features, self.weights)
+
     @property
     def nbytes(self) -> int:
-        arrays = self.data if isinstance(self.data, list | tuple) else [self.data]
-        return (
-            8 * self.n_rows * self.n_features
-            if self.is_sliced
-            else sum(array.nbytes for array in arrays)
-        )
+        if self.is_sliced:
+            return 8 * self.n_rows * self.n_features
+        if isinstance(self.data, np.ndarray):
+            return self.data.nbytes
+        return sum(array.nbytes for array in self.data)
 
-    def copied(self, spare: "Table | None") -> "Table":
+    def copied(self, spare: "Table | None", pool: core.ThreadPool) -> "Table":
         """A table that the user's later changes do not reach. It may take over `spare`'s memory."""
         data, room = self.data, spare and spare.data
         if isinstance(data, list | tuple):
             data = type(data)(map(np.array, data))
         elif self.is_sliced:
-            data = np.concatenate([block.data for block in self.blocks()])
+            data = self.loaded().data
         elif isinstance(room, np.ndarray) and (room.shape, room.dtype) == (data.shape, data.dtype):
-            room[...], data = data, room
+            core.copy_array(room, data, pool)
+            data = room
         else:
             data = np.array(data)
         weights = None if self.weights is None else self.weights.copy()

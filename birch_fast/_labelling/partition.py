@@ -58,9 +58,12 @@ class Partition:
 
     def renumbered(self, ids: Indices) -> "Partition":
         """Cluster c becomes `ids[c]`, which are distinct. An id between them gets no weight."""
-        order = np.zeros(ids.max(initial=-1) + 1, np.intp)
-        order[ids] = np.arange(len(ids))
-        in_use = np.isin(np.arange(len(order)), ids)
+        places = np.arange(len(ids))
+        if (ids == places).all():
+            return self
+        order = np.zeros(ids.max() + 1, np.intp)
+        in_use = np.zeros(len(order))
+        order[ids], in_use[ids] = places, 1
         return replace(
             self, centers=self.centers[order], weights=self.weights[order] * in_use,
             radii=self.radii[order] * in_use, rule=self.rule.renumbered(ids, len(order)),

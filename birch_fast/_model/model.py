@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from .._global import step_for
 from .._input import Indices, Table, rows_of
 from .._labelling import Dendrogram, Mixture, Partition, Scorer
@@ -14,7 +12,7 @@ from .._tree import Snapshot, Summary
 from .._tree.budget import automatic_budget
 from .._tuning import COPIED_BYTES, SMALL_BATCH
 from .phases import find_clusters, given_start, scorer_for
-from .stream import Drift, better_of, can_follow, centers_follow, follow
+from .stream import Drift, Followed, better_of, can_follow, centers_follow, follow
 
 CUTS = ("max_diameter", "rms_diameter")
 
@@ -128,48 +126,45 @@ class Model:
                 )
         table.require_names(self.feature_names)
         with thread_pool(parameters.n_jobs) as pool:
-            rows, is_followed = (
-                self.summary.rows_to_insert(table, pool),
-                self._follows(table, parameters),
-            )
+            rows = self.summary.rows_to_insert(table, pool)
             if not table.n_rows:  # the present clusters, and their parameters, still stand
                 return
+            # This comes first, since its scan spares the tree a pass to check the values.
+            followed = self._followed(rows, parameters, pool)
             with phase(pool, parameters.progress, "building the tree", table.n_rows):
                 self.summary.insert(rows, pool, in_stream=True)
             self.parameters, self._labels, self.was_read = parameters, None, False
-            drift, self.drift, spare, self._batch = self.drift, None, self._batch, None
+            self.drift, spare, self._batch = None, self._batch, None
             self._seen_version = self.summary.core.version
-            if is_followed and self.latest is not None and drift is not None:
-                self._follow(self.latest, drift, rows, pool)
-        if parameters.compute_labels and table.nbytes <= COPIED_BYTES:
-            self._batch = table.copied(spare)
-        elif parameters.compute_labels and len(self.summary) and self._labels is None:
+            if followed is not None:
+                self.latest, self.drift = followed.partition, followed.drift
+                if followed.may_stand:
+                    self._version, self._labels = self._seen_version, followed.labels
+            if parameters.compute_labels and table.nbytes <= COPIED_BYTES:
+                self._batch = table.copied(spare, pool)
+                return
+        if parameters.compute_labels and len(self.summary) and self._labels is None:
             self._labels = self._labels_of(table, self.partition())
 
-    def _follows(self, table: Table, parameters: Parameters) -> bool:
+    def _followed(
+        self, rows: core.Rows, parameters: Parameters, pool: core.ThreadPool
+    ) -> Followed | None:
         """Scanning a batch pays only if the clusters are in use, or the batch is small."""
-        return (
-            self.latest is not None
-            and self._seen_version == self.summary.core.version
-            and can_follow(parameters)
-            and parameters.give_same_clusters(self.parameters)
-            and (self.was_read or table.n_rows <= SMALL_BATCH)
-        )
-
-    def _follow(
-        self, partition: Partition, drift: Drift, rows: core.Rows, pool: core.ThreadPool
-    ) -> None:
+        if (
+            self.latest is None
+            or self.drift is None
+            or not (
+                self._seen_version == self.summary.core.version
+                and can_follow(parameters)
+                and parameters.give_same_clusters(self.parameters)
+                and (self.was_read or len(rows) <= SMALL_BATCH)
+            )
+        ):
+            return None
         kept = 1.0
         if self.summary.decay is not None:
             rows, kept = self.summary.decay.as_of_the_last(rows)
-        # Where the rule does not move, the scan's labels are also those after the batch.
-        keeps_labels = self.parameters.compute_labels and not centers_follow(self.parameters)
-        labels = np.empty(len(rows), np.intp) if keeps_labels else None
-        self.latest, self.drift, may_stand = follow(
-            partition, drift, rows, kept, self.parameters, pool, labels
-        )
-        if may_stand:
-            self._version, self._labels = self.summary.core.version, labels
+        return follow(self.latest, self.drift, rows, kept, parameters, pool)
 
     def _labels_of(self, table: Table, partition: Partition) -> Indices:
         with self.pool() as pool:

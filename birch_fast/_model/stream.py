@@ -36,6 +36,15 @@ class Drift(NamedTuple):
         return Drift(min(2 * max(self.allowance, self.weight / after.weights.sum()), most))
 
 
+class Followed(NamedTuple):
+    """The clusters once a batch is added to them."""
+
+    partition: Partition
+    drift: Drift
+    may_stand: bool  # without a global step
+    labels: Indices | None  # of the batch, where the scan has given them
+
+
 def can_follow(parameters: Parameters) -> bool:
     """Not where each new row may make a cluster, or where the step is not ours."""
     return isinstance(parameters.n_clusters, int | str)
@@ -49,14 +58,12 @@ def centers_follow(parameters: Parameters) -> bool:
 
 def follow(
     partition: Partition, drift: Drift, rows: core.Rows, kept: float, parameters: Parameters,
-    pool: core.ThreadPool, labels: Indices | None,
-) -> tuple[Partition, Drift, bool]:  # fmt: skip
-    """Add a batch to the clusters, of whose earlier weight the share `kept` is left.
-
-    `labels` get the rows' labels by the clusters as they were.
-    The flag says whether they may stand without a global step.
-    """
+    pool: core.ThreadPool,
+) -> Followed:  # fmt: skip
+    """Add a batch to the clusters, of whose earlier weight the share `kept` is left."""
     moves = centers_follow(parameters)
+    # Where the rule does not move, the scan's labels are also those after the batch.
+    labels = np.empty(len(rows), np.intp) if parameters.compute_labels and not moves else None
     detail = core.Detail.OFFSETS if moves else core.Detail.SIZES
     totals = partition.labeller.scan(detail, labels, rows, pool)
     centers, weights, radii, inertia, before, added = core.add_to_clusters(
@@ -78,7 +85,7 @@ def follow(
     followed = Partition(
         centers, weights, radii, inertia, rule, NO_LABELS, None, partition.outliers
     )
-    return followed, drift, may_stand
+    return Followed(followed, drift, may_stand, labels)
 
 
 def better_of(

@@ -1,8 +1,9 @@
 """The one table of parameters. The checks, the command's flags and the tree's subset follow it."""
 
 from dataclasses import dataclass, field, fields, replace
-from functools import partial
-from operator import attrgetter, is_
+from functools import cached_property, partial
+from itertools import compress
+from operator import attrgetter, is_not
 from typing import Any
 
 from .._feature import DISTANCES, MEASURES
@@ -99,6 +100,9 @@ class Parameters:
         refuse_contradictions(parameters)
         return parameters
 
+    def __getstate__(self) -> dict[str, Any]:
+        return self.as_dict()
+
     def __setstate__(self, state: dict[str, Any]) -> None:
         self.__dict__.update(migrated(state))
 
@@ -109,10 +113,11 @@ class Parameters:
         """Whether it holds these very objects, which then need no second check."""
         values_of = attrgetter(*names)
         own, given = values_of(self), values_of(estimator)
-        return all(map(is_, own, given)) or all(
-            a is b or (type(a) is float and type(b) is int and a == b)  # as the check converts it
-            for a, b in zip(own, given, strict=True)
-        )
+        for at in compress(range(len(own)), map(is_not, own, given)):
+            a, b = own[at], given[at]
+            if not (type(a) is float and type(b) is int and a == b):  # as the check converts it
+                return False
+        return True
 
     def for_tree(self) -> "Parameters":
         return Parameters(n_clusters=None, n_jobs=self.n_jobs, **self.as_dict(TREE_PARAMETERS))
@@ -148,7 +153,7 @@ class Parameters:
             getattr(self, name) == getattr(other, name) for name in _DECISIVE
         )
 
-    @property
+    @cached_property
     def count(self) -> int | None:
         """The number of clusters, where it is given."""
         return self.n_clusters if isinstance(self.n_clusters, int) else None
@@ -166,7 +171,7 @@ class Parameters:
     def outlier_share(self) -> float:
         return 0.0 if isinstance(self.outliers, bool) else self.outliers
 
-    @property
+    @cached_property
     def form(self) -> str:
         """What `shape` comes to."""
         if self.shape != "auto":
@@ -175,13 +180,13 @@ class Parameters:
         is_free = self.linkage == "ward" and self.refine in ("auto", 0)
         return "any" if self.n_clusters == "auto" and is_free else "round"
 
-    @property
+    @cached_property
     def is_k_means(self) -> bool:
         """Whether the clusters are meant to be the cells around their centres."""
         is_counted = isinstance(self.n_clusters, int | str)
         return is_counted and self.linkage == "ward" and self.form == "round"
 
-    @property
+    @cached_property
     def labels_by_centers(self) -> bool:
         if self.form != "round":
             return False

@@ -26,7 +26,7 @@ cdef struct Block:
     Tree* tree
     const Source* source
     bint screens       # route in float32; sparse rows are searched in float64
-    intp position
+    intp position      # in the source; -1 for refused rows, which already stand in `rows`
     intp n_rows
     intp chunk_rows    # in this block
     Row* rows          # chunk by chunk, each sorted by leaf
@@ -223,15 +223,20 @@ cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
     cdef Router* router = &block.routers[worker]
     cdef Node* root = block.tree.root
     cdef intp position = block.position + chunk * block.chunk_rows
-    cdef intp n = min(block.chunk_rows, block.position + block.n_rows - position)
+    cdef intp n = min(block.chunk_rows, block.n_rows - chunk * block.chunk_rows)
     cdef Row* rows = block.rows + chunk * block.chunk_rows
     cdef Segment* segments = block.segments + chunk * block.chunk_rows
     cdef ReadBuffer* buffer = &block.buffers[chunk]
     if root.is_leaf:
         segments[0], block.n_segments[chunk] = Segment(root, rows, n, NULL, NULL), 1
-        read_rows(block.source, position, n, rows, buffer)
-    elif read_unchecked(block.source, position, n, router.unsorted, buffer) and (
-        choose_slots(block, router, root, router.unsorted, n)
-        or check_read_rows(block.source, router.unsorted, n, buffer)
+        if block.position >= 0:
+            read_rows(block.source, position, n, rows, buffer)
+        return
+    if block.position < 0:
+        memcpy(router.unsorted, rows, n * sizeof(Row))
+    elif not read_unchecked(block.source, position, n, router.unsorted, buffer):
+        return
+    if choose_slots(block, router, root, router.unsorted, n) or check_read_rows(
+        block.source, router.unsorted, n, buffer
     ):
         block.n_segments[chunk] = route(block, router, root, rows, n, segments) - segments

@@ -38,12 +38,24 @@ cdef intp count_entries(const LeafRows* leaves, intp n_leaves) noexcept nogil:
     return total
 
 
-cdef int insert_block(Block* block, intp position, intp n_rows, Threads* threads) except -1 nogil:
+cdef intp collect_refused(Block* block, intp n_chunks) noexcept nogil:
+    """Put the rows that no leaf could take first in `rows`, and return how many."""
+    cdef const Segment* segment
+    cdef intp chunk, i, r, n = 0
+    for chunk in range(n_chunks):
+        for i in range(block.n_segments[chunk]):
+            segment = &block.segments[chunk * block.chunk_rows + i]
+            for r in range(segment.n_rows if segment.share.has_refused else 0):
+                if segment.rows[r].weight:
+                    block.rows[n], n = segment.rows[r], n + 1
+    return n
+
+
+cdef intp offer_block(Block* block, intp position, intp n_rows, Threads* threads) except -1 nogil:
+    """Let the leaves take what they can without a split. Returns how many rows are left."""
     cdef Tree* tree = block.tree
     cdef Arena arena = Arena(NULL)
-    cdef Segment* segment
     cdef double work = 50.0 * n_rows * (tree.n_features + 12)
-    cdef intp chunk, i, r
     block.position, block.n_rows = position, n_rows
     block.chunk_rows = rows_per_chunk(n_rows, tree.n_features)
     cdef intp n_chunks = ceil_div(n_rows, block.chunk_rows)
@@ -62,11 +74,32 @@ cdef int insert_block(Block* block, intp position, intp n_rows, Threads* threads
     refresh_upper_levels(tree, tree.root, tree.height)
     if tree.n_entries > tree.max_entries:
         keep_entry_budget(tree, threads)
-    for chunk in range(n_chunks):
-        for i in range(block.n_segments[chunk]):
-            segment = &block.segments[chunk * block.chunk_rows + i]
-            for r in range(segment.n_rows if segment.share.has_refused else 0):
-                if segment.rows[r].weight:
-                    insert_row(tree, &segment.rows[r], threads)
-        checkpoint(threads)
-    return 0
+    return collect_refused(block, n_chunks)
+
+
+cdef inline intp fewest_block_rows(const Tree* tree) noexcept nogil:
+    return max(64, tree.n_leaves * 4)
+
+
+cdef intp insert_refused(Block* block, intp n, intp step, Threads* threads) except -1 nogil:
+    """Insert one in every `step` of them in the ordinary way, and return how many are left."""
+    cdef intp i, n_left = 0
+    for i in range(n):
+        if i % step == 0:
+            insert_row(block.tree, &block.rows[i], threads)
+        else:
+            block.rows[n_left], n_left = block.rows[i], n_left + 1
+        if i % 64 == 63:
+            checkpoint(threads)
+    return n_left
+
+
+cdef int insert_block(Block* block, intp position, intp n_rows, Threads* threads) except -1 nogil:
+    """Rows from a new region are mostly refused. A few of them make room for the rest."""
+    cdef intp n_left = offer_block(block, position, n_rows, threads)
+    cdef bint pays = block.screens
+    while pays and n_left > 2 * fewest_block_rows(block.tree):
+        n_rows = insert_refused(block, n_left, REFUSED_SAMPLE, threads)
+        n_left = offer_block(block, -1, n_rows, threads)
+        pays = 4 * n_left < 3 * n_rows
+    return insert_refused(block, n_left, 1, threads)

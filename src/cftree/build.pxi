@@ -7,7 +7,7 @@ cdef intp next_block_rows(const Tree* tree, const Source* source, intp n_left) n
     A block is a fraction of the rows so far, so that the tree it meets is nearly right for it.
     """
     cdef intp n_rows = min(min(tree.n_rows // 2, best_block_rows(tree, source)), n_left)
-    if not tree.auto_threshold or tree.n_entries == 0 or n_rows < max(64, tree.n_leaves * 4):
+    if not tree.auto_threshold or tree.n_entries == 0 or n_rows < fewest_block_rows(tree):
         return 0
     # While most rows still become entries, routing them twice is wasted.
     return n_rows if tree.n_rows > tree.n_entries * 5 // 4 else 0

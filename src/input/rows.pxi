@@ -26,6 +26,7 @@ cdef class Rows:
     cdef Source source
     cdef Arena arena
     cdef object data, names
+    cdef Rows whole  # of an aged view that has all its rows
     cdef const double[::1] weights, divisors, fill
     cdef public object scored  # a scorer and its scores, since a fit scans the same rows again
     cdef const intp[::1] order
@@ -110,8 +111,17 @@ cdef class Rows:
         view.data, view.source = self, self.source
         return view
 
+    cdef void note_checked(self) noexcept:
+        """Every row has been read. That also vouches for those that these are a whole view of."""
+        self.source.checked = True
+        if self.whole is not None:
+            self.whole.source.checked = True
+
     def aged(self, intp start, intp n_rows, double first, double step):
-        """Some of these rows, whose weights are multiplied by 2 ** (first + i * step)."""
+        """Some of these rows, whose weights are multiplied by 2 ** (first + i * step).
+
+        No factor is 0, which would make a row absent and excuse its bad values.
+        """
         cdef Rows window = self.view()
         cdef double[::1] weights = np.empty(n_rows + 1)
         cdef double factor = 0, ratio = exp2(step)
@@ -119,11 +129,13 @@ cdef class Rows:
         if not 0 <= start <= start + n_rows <= self.source.n_rows or self.source.order != NULL:
             raise ValueError("these rows have no such window")
         for i in range(n_rows):
-            factor = factor * ratio if i % 64 and step < 1 else exp2(first + i * step)
+            factor = factor * ratio if i % 64 and step < 1 else exp2(max(first + i * step, -200))
             weights[i] = factor * (self.source.weights[start + i] if self.source.weights else 1)
         window.weights, window.source.weights = weights.base[:n_rows], &weights[0]
         window.source.start, window.source.n_rows = self.source.start + start, n_rows
         window.source.first_row += start
+        if n_rows == self.source.n_rows and self.source.weights == NULL:
+            window.whole = self
         return window
 
     def sampled(self, intp n_rows):

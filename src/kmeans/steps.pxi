@@ -53,9 +53,11 @@ cdef double assign_bytes(
     cdef const vfloat* inverses = <const vfloat*>worker.inverses
     cdef vfloat* scores
     cdef vfloat shares = splat_f(0), squares = splat_f(0), costs = splat_f(0), least, share
+    cdef vfloat own_lane = splat_f(0)  # the cluster itself is in the first, and is no rival
     cdef intp i, v, n, first = 0
     cdef unsigned moving
     cdef double loss = 0
+    (<float*>&own_lane)[0] = INFINITY
     for i in range(min(own.count, FLOAT_LANES)):
         fetch_point(&kmeans.points, members[i])
     pack_bytes(&worker.lanes, kmeans.rounded, worker.rivals, n_rivals)
@@ -67,10 +69,8 @@ cdef double assign_bytes(
             fetch_point(&kmeans.points, members[i])
         scores = <vfloat*>worker.scores
         score_bytes(&worker.lanes, 0, n_vectors, kmeans.points.bytes, members + first, n, scores)
-        for i in range(n):  # the cluster itself is in the first lane
-            (<float*>&squares)[i] = (<float*>(scores + i * n_vectors))[0]
-            (<float*>(scores + i * n_vectors))[0] = INFINITY
         for i in range(n):
+            (<float*>&squares)[i], scores[0] = (<float*>scores)[0], scores[0] + own_lane
             least, share = splat_f(INFINITY), splat_f((<float*>&shares)[i])
             for v in range(n_vectors):
                 if kmeans.moves_exactly:

@@ -22,9 +22,37 @@ cdef struct LaneMinima:
 
 cdef inline bint suits_lanes(const PackedCenters* packed, intp n_rows) noexcept nogil:
     return (
-        packed.n_features <= LANE_FEATURES and packed.n_centers <= 4096 and not packed.sparse
+        packed.n_features <= (WIDEST_IN_LANES if packed.n_centers <= FLOAT_LANES else LANE_FEATURES)
+        and packed.n_centers <= 4096 and not packed.sparse
         and n_rows > LANE_ROWS // 4
     )
+
+
+cdef inline void transpose_features(
+    const double* origin, double scale, const Row* rows, intp first, intp n, vfloat* transposed
+) noexcept nogil:
+    """n features from `first` on, a vector of doubles at most, of as many rows as floats fill one.
+
+    Parting the even lanes from the odd, once for each bit of a feature's number, sorts them.
+    """
+    cdef vfloat values[DOUBLE_LANES]
+    cdef vfloat parted[DOUBLE_LANES]
+    cdef vdouble start = load_first(origin + first, n), scales = splat_d(scale)
+    cdef intp i, _bit, half = DOUBLE_LANES // 2
+    for i in range(DOUBLE_LANES):
+        values[i] = narrowed_pair(
+            (load_first(rows[i].values + first, n) - start) * scales,
+            (load_first(rows[i + FLOAT_LANES // 2].values + first, n) - start) * scales,
+        )
+    for _bit in range(lowest_bit(DOUBLE_LANES)):
+        for i in range(half):
+            parted[i] = even_lanes(values[2 * i], values[2 * i + 1])
+            parted[half + i] = odd_lanes(values[2 * i], values[2 * i + 1])
+        for i in range(DOUBLE_LANES):
+            values[i] = parted[i]
+    for i in range(DOUBLE_LANES):
+        if i < n:
+            transposed[2 * (first + i)] = values[i]
 
 
 cdef inline void transpose_rows(
@@ -32,28 +60,25 @@ cdef inline void transpose_rows(
 ) noexcept nogil:
     """Write the rows feature by feature, moved and scaled. The last fills the spare lanes."""
     cdef Row padded[LANE_ROWS]
-    cdef const double* lines[SQUARE_SIDE]
-    cdef intp r, line, first, feature
+    cdef intp r, half, first, feature
     if n < LANE_ROWS:
         for r in range(LANE_ROWS):
             padded[r].values = rows[min(r, n - 1)].values
         rows = padded
-    for feature in range(d if d < SQUARE_SIDE else 0):
+    for feature in range(d if d < 4 else 0):
         for r in range(LANE_ROWS):
             transposed[feature * LANE_ROWS + r] = <float>(
                 (rows[r].values[feature] - origin[feature]) * scale
             )
-    for r in range(0 if d < SQUARE_SIDE else LANE_ROWS // SQUARE_SIDE):
-        for line in range(SQUARE_SIDE):
-            lines[line] = rows[r * SQUARE_SIDE + line].values
-        first = 0
-        while first < d:
-            feature = min(first, d - SQUARE_SIDE)  # the last two squares may overlap
-            transpose_narrowed(
-                transposed + feature * LANE_ROWS + r * SQUARE_SIDE, LANE_ROWS, lines, feature,
-                origin, scale,
+    for half in range(0 if d < 4 else 2):
+        if d < DOUBLE_LANES:
+            transpose_features(origin, scale, rows, 0, d, <vfloat*>transposed + half)
+        for first in range(0 if d < DOUBLE_LANES else ceil_div(d, DOUBLE_LANES)):
+            feature = min(first * DOUBLE_LANES, d - DOUBLE_LANES)  # the last two may overlap
+            transpose_features(
+                origin, scale, rows, feature, DOUBLE_LANES, <vfloat*>transposed + half
             )
-            first += SQUARE_SIDE
+        rows += FLOAT_LANES
 
 
 cdef inline void score_center_group(
@@ -174,14 +199,14 @@ cdef inline uint64_t screen_lane_batch(
     const PackedCenters* packed, Row* rows, intp n_rows, double* sq_distances, intp d,
     Measure kind, bint exact,
 ) noexcept nogil:
-    """Set the slots of one batch of the rows, and the squared distances if `exact`.
+    """Set the slots of one batch of the rows, and if `exact` any squared distances.
 
     Returns a bit for each row still in doubt.
     """
-    cdef vfloat transposed[BATCH_VECTORS * LANE_FEATURES]
+    cdef vfloat transposed[BATCH_VECTORS * WIDEST_IN_LANES]
     cdef vfloat nearest[BATCH_VECTORS]
     cdef const double* centers = packed.centers
-    cdef intp i, slot, first, n = min(n_rows, LANE_BATCH), n_groups = ceil_div(n, LANE_ROWS)
+    cdef intp i, first, n = min(n_rows, LANE_BATCH), n_groups = ceil_div(n, LANE_ROWS)
     cdef uint64_t decided = 0
     note_path(LANES)
     for i in range(n_groups):
@@ -196,9 +221,9 @@ cdef inline uint64_t screen_lane_batch(
             exact,
         ) << first
     for i in range(n):
-        slot = rows[i].slot = <int32_t>(<float*>nearest)[i]
-        if exact:
-            sq_distances[i] = sq_distance(rows[i].values, centers + slot * d, d)
+        rows[i].slot = <int32_t>(<float*>nearest)[i]
+    for i in range(n if exact and sq_distances != NULL else 0):
+        sq_distances[i] = sq_distance(rows[i].values, centers + rows[i].slot * d, d)
     return ~decided & (~<uint64_t>0 >> (64 - n))
 
 

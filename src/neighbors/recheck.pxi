@@ -99,7 +99,12 @@ cdef intp match_batch(
     cdef intp r
     if not suits_lanes(packed, n_rows):
         return match_tile(packed, space, rows, n_rows, sq_distances)
-    cdef uint64_t close_calls = match_in_lanes(packed, rows, n_rows, sq_distances)
+    cdef bint skips = space.may_skip_distances and packed.is_modest
+    cdef uint64_t close_calls = match_in_lanes(
+        packed, rows, n_rows, NULL if skips else sq_distances
+    )
+    if skips:
+        memset(sq_distances, 0, batch_rows(packed, n_rows) * sizeof(double))
     while close_calls:
         r = lowest_bit(close_calls)
         close_calls &= close_calls - 1

@@ -156,6 +156,14 @@ cdef void add_up_parts(Scan* scan, PartialSums* result, Threads* threads) noexce
             sums[2 + j] -= sums[0] * scan.centers[i * d + j]
 
 
+cdef inline bint needs_distances(const Scan* scan) noexcept nogil:
+    """A search by groups rules some out by the distance to another's centre."""
+    return (
+        scan.centers != NULL or scan.sq_distances != NULL or scan.reaches != NULL
+        or scan.index.n_groups > 0
+    )
+
+
 cdef int run_scan(Scan* scan, PartialSums* result, Threads* threads) except -1 nogil:
     """`scan` has its fields set down to `width`. `result` is zeroed, with room for its sums."""
     cdef const Source* source = scan.source
@@ -190,6 +198,7 @@ cdef int run_scan(Scan* scan, PartialSums* result, Threads* threads) except -1 n
         for i in range(n_workers):
             scan.readers[i].rows = <Row*>allocate(&arena, scan.chunk_rows, sizeof(Row))
             scan.readers[i].sq_distances = allocate_doubles(&arena, scan.chunk_rows)
+            scan.searchers[i].space.may_skip_distances = not needs_distances(scan)
         scan.parts = <PartialSums*>allocate_zeroed(&arena, n_parts, sizeof(PartialSums))
         scan.parts[0].sums = result.sums
         sums = allocate_doubles(&arena, (n_parts - 1) * stride)  # each part's task clears its own
@@ -284,5 +293,5 @@ cdef class Centers:
         cdef PartialSums result = PartialSums(&sums[0], 0)
         with nogil:
             run_scan(&scan, &result, &pool.threads)
-        rows.source.checked = True
+        rows.note_checked()
         return sums.base[:sums.shape[0] - 1].reshape(scan.n_clusters, scan.width), result.total

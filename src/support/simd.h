@@ -25,7 +25,6 @@ static inline vfloat if_less(vfloat a, vfloat b, vfloat then, vfloat otherwise) 
 
 /* Four values from each of four lines, from `at` on, become the columns of a square at `out`. */
 #define SQUARE_SIDE 4
-typedef VECTOR(float, 16) floats4;
 typedef VECTOR(double, 32) doubles4;
 #if defined(__clang__)
 #define PICK(index, a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
@@ -42,27 +41,41 @@ static inline void transpose(double *out, intptr_t step, const double **lines, i
     *(doubles4 *)(out + 2 * step) = PICK(int64_t, ab0, cd0, 2, 3, 6, 7);
     *(doubles4 *)(out + 3 * step) = PICK(int64_t, ab1, cd1, 2, 3, 6, 7);
 }
-#define STORE_TRANSPOSED(type, out, step, a, b, c, d) \
-    type ab0 = PICK(int32_t, a, b, 0, 4, 1, 5), ab1 = PICK(int32_t, a, b, 2, 6, 3, 7); \
-    type cd0 = PICK(int32_t, c, d, 0, 4, 1, 5), cd1 = PICK(int32_t, c, d, 2, 6, 3, 7); \
-    *(type *)out = PICK(int32_t, ab0, cd0, 0, 1, 4, 5); \
-    *(type *)(out + step) = PICK(int32_t, ab0, cd0, 2, 3, 6, 7); \
-    *(type *)(out + 2 * step) = PICK(int32_t, ab1, cd1, 0, 1, 4, 5); \
-    *(type *)(out + 3 * step) = PICK(int32_t, ab1, cd1, 2, 3, 6, 7);
-/* The same for (value - origin) * scale, as floats, which have cheaper shuffles of their own. */
-static inline void transpose_narrowed(
-    float *out, intptr_t step, const double **lines, intptr_t at, const double *origin, double scale
-) {
-#define NARROWED(i) __builtin_convertvector( \
-    (*(doubles4 *)(lines[i] + at) - *(doubles4 *)(origin + at)) * scale, floats4)
-    floats4 a = NARROWED(0), b = NARROWED(1), c = NARROWED(2), d = NARROWED(3);
-    STORE_TRANSPOSED(floats4, out, step, a, b, c, d)
-}
 typedef VECTOR(int32_t, 16) words4;
 static inline void transpose_words(int32_t *out, intptr_t step, const int32_t **lines, intptr_t at) {
     words4 a = *(words4 *)(lines[0] + at), b = *(words4 *)(lines[1] + at);
     words4 c = *(words4 *)(lines[2] + at), d = *(words4 *)(lines[3] + at);
-    STORE_TRANSPOSED(words4, out, step, a, b, c, d)
+    words4 ab0 = PICK(int32_t, a, b, 0, 4, 1, 5), ab1 = PICK(int32_t, a, b, 2, 6, 3, 7);
+    words4 cd0 = PICK(int32_t, c, d, 0, 4, 1, 5), cd1 = PICK(int32_t, c, d, 2, 6, 3, 7);
+    *(words4 *)out = PICK(int32_t, ab0, cd0, 0, 1, 4, 5);
+    *(words4 *)(out + step) = PICK(int32_t, ab0, cd0, 2, 3, 6, 7);
+    *(words4 *)(out + 2 * step) = PICK(int32_t, ab1, cd1, 0, 1, 4, 5);
+    *(words4 *)(out + 3 * step) = PICK(int32_t, ab1, cd1, 2, 3, 6, 7);
+}
+
+/* Two vectors of doubles as the halves of one of floats. `even_lanes` fills each half with the even
+   lanes of that half of a, and then those of b. */
+#if VECTOR_BYTES == 64
+#define EACH_LANE(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7), \
+    f(8), f(9), f(10), f(11), f(12), f(13), f(14), f(15)
+#elif VECTOR_BYTES == 32
+#define EACH_LANE(f) f(0), f(1), f(2), f(3), f(4), f(5), f(6), f(7)
+#else
+#define EACH_LANE(f) f(0), f(1), f(2), f(3)
+#endif
+#define HALF_LANES (VECTOR_BYTES / 8)
+#define EVEN(i) (i / HALF_LANES * HALF_LANES + 2 * i % HALF_LANES + 2 * i / HALF_LANES % 2 * 2 * HALF_LANES)
+#define ODD(i) (EVEN(i) + 1)
+#if defined(__clang__)
+#define PICK_EACH(a, b, f) __builtin_shufflevector(a, b, EACH_LANE(f))
+#else
+#define PICK_EACH(a, b, f) __builtin_shuffle(a, b, (vint){EACH_LANE(f)})
+#endif
+#define even_lanes(a, b) PICK_EACH(a, b, EVEN)
+#define odd_lanes(a, b) PICK_EACH(a, b, ODD)
+static inline vfloat narrowed_pair(vdouble a, vdouble b) {
+    union { vdouble halves[2]; VECTOR(double, 2 * VECTOR_BYTES) whole; } both = {{a, b}};
+    return __builtin_convertvector(both.whole, vfloat);
 }
 #else
 typedef int32_t vint;
@@ -80,8 +93,9 @@ static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)
 #define if_less(a, b, then, otherwise) ((a) < (b) ? (then) : (otherwise))
 #define SQUARE_SIDE 1
 #define transpose(out, step, lines, at) (*(out) = (lines)[0][at])
-#define transpose_narrowed(out, step, lines, at, origin, scale) \
-    (*(out) = (float)(((lines)[0][at] - (origin)[at]) * (scale)))
+#define narrowed_pair(a, b) ((float)(a))
+#define even_lanes(a, b) (a)
+#define odd_lanes(a, b) (b)
 #endif
 
 #define FLOAT_LANES ((int)(sizeof(vfloat) / sizeof(float)))
@@ -111,6 +125,7 @@ static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)
 #define least_f _mm512_reduce_min_ps
 #define least_d _mm512_reduce_min_pd
 #define sum_d _mm512_reduce_add_pd
+#define load_first(values, n) _mm512_maskz_loadu_pd((1u << (n)) - 1, values)
 #define relax() _mm_pause()
 
 #elif VECTOR_BYTES == 32 && defined(__AVX2__)
@@ -200,6 +215,11 @@ static inline vfloat max_f(vfloat a, vfloat b) { return -min_f(-a, -b); }
 #undef relax
 #define relax() __asm__ volatile("yield")
 #endif
+#endif
+
+/* A vector of n values, where n is at least 4: only the widest has more lanes than that. */
+#ifndef load_first
+#define load_first(values, n) (*(const vdouble *)(values))
 #endif
 
 /* By halves, which the compiler turns into shuffles. */

@@ -32,10 +32,10 @@ cdef extern from "support/simd.h" nogil:
     void store_narrowed(float*, vdouble)
     vfloat if_less(vfloat a, vfloat b, vfloat then, vfloat otherwise)
     void transpose(double* out, Py_ssize_t step, const double** lines, Py_ssize_t at)
-    void transpose_narrowed(
-        float* out, Py_ssize_t step, const double** lines, Py_ssize_t at,
-        const double* origin, double scale,
-    )
+    vdouble load_first(const double* values, Py_ssize_t n)
+    vfloat narrowed_pair(vdouble, vdouble)
+    vfloat even_lanes(vfloat, vfloat)
+    vfloat odd_lanes(vfloat, vfloat)
     vint splat_i(int32_t)
     vfloat to_floats(vint)
     vint biased(vint)
@@ -85,9 +85,26 @@ cdef inline void add_term(
         total[0] = total[0] + abs_d(x)
 
 
+cdef inline void add_few_terms(
+    Term term, double* totals, const double* a, const double* b, intp n, intp width
+) noexcept nogil:
+    """The `width` values that follow the wider pieces, if those leave as many."""
+    cdef intp j, at = n & -2 * width
+    cdef double x
+    if width >= DOUBLE_LANES or not n & width:
+        return
+    for j in range(width):
+        x = a[at + j] if term == SQUARE or term == ABSOLUTE else a[at + j] - b[at + j]
+        if term == SQUARED_DIFFERENCE or term == SQUARE:
+            totals[j] = add_square(totals[j], x)
+        else:
+            totals[j] += fabs(x)
+
+
 cdef inline double sum_terms(Term term, const double* a, const double* b, intp n) noexcept nogil:
     cdef vdouble totals[4]
-    cdef double x, total = -0.0
+    cdef double[4] rest = [-0.0, -0.0, -0.0, -0.0]
+    cdef double total = -0.0
     cdef intp i = 0, part
     if n >= DOUBLE_LANES:
         for part in range(4):
@@ -100,9 +117,11 @@ cdef inline double sum_terms(Term term, const double* a, const double* b, intp n
             add_term(term, &totals[0], a + i, b + i)
             i += DOUBLE_LANES
         total = sum_d((totals[0] + totals[1]) + (totals[2] + totals[3]))
-    for i in range(whole_vectors(n), whole_vectors(n) + left_over(n)):
-        x = a[i] if term == SQUARE or term == ABSOLUTE else a[i] - b[i]
-        total = add_square(total, x) if term in (SQUARED_DIFFERENCE, SQUARE) else total + fabs(x)
+    if left_over(n):
+        add_few_terms(term, rest, a, b, n, 4)
+        add_few_terms(term, rest, a, b, n, 2)
+        add_few_terms(term, rest, a, b, n, 1)
+        total += (rest[0] + rest[2]) + (rest[1] + rest[3])
     return total
 
 
@@ -112,6 +131,20 @@ cdef inline double sq_distance(const double* a, const double* b, intp n) noexcep
 
 cdef inline double squared_norm(const double* a, intp n) noexcept nogil:
     return sum_terms(SQUARE, a, a, n)
+
+
+cdef inline void offset_few(
+    double* out, const double* base, double factor, const double* a, const double* b, intp n,
+    intp width,
+) noexcept nogil:
+    """As `add_few_terms`. All are read before any is written, so that they move as one vector."""
+    cdef double values[4]
+    cdef intp j, at = n & -2 * width
+    if width < DOUBLE_LANES and n & width:
+        for j in range(width):
+            values[j] = base[at + j] + factor * (a[at + j] - b[at + j])
+        for j in range(width):
+            out[at + j] = values[j]
 
 
 cdef inline void offset_by_difference(
@@ -124,8 +157,10 @@ cdef inline void offset_by_difference(
         (<vdouble*>out)[i] = (<const vdouble*>base)[i] + factors * (
             (<const vdouble*>a)[i] - (<const vdouble*>b)[i]
         )
-    for i in range(whole_vectors(n), whole_vectors(n) + left_over(n)):
-        out[i] = base[i] + factor * (a[i] - b[i])
+    if left_over(n):
+        offset_few(out, base, factor, a, b, n, 4)
+        offset_few(out, base, factor, a, b, n, 2)
+        offset_few(out, base, factor, a, b, n, 1)
 
 
 cdef inline void add_difference(
