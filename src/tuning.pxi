@@ -5,7 +5,7 @@
 cdef enum:
     SPINS = 4000  # tries before a waiting thread sleeps: some 0.2 ms
     IDLE_MICROSECONDS = 20000  # that threads wait: a new one starts too late for a short call
-    WORK_TO_SHARE = 1500000  # multiply-adds below which waking a thread is a loss
+    WORK_TO_SHARE = 600000  # multiply-adds below which waking a thread is a loss
 cdef double SECONDS_BETWEEN_CHECKPOINTS = 0.05  # Ctrl-C feels immediate; the GIL is seldom needed
 
 # Reading
@@ -75,6 +75,7 @@ cdef enum:
     MOST_STEPS = 50  # in one descent
     FEWEST_MOVED = 5  # clusters that a breath adds and removes: fewer seldom escape an optimum
     LISTED_BREATHS = 3  # that share a listing of the rivals; one fewer where a k-d tree lists them
+    SHARED_STEP_WORK = 3000000  # with less, passing the clusters between the cores is a loss
     PATIENCE = 8  # breaths that may fail
 cdef double SPLIT_SHARE = 0.6  # of the largest error: the halves of a split mostly have less
 cdef double MOST_ROUNDING = 0.02  # of the error: more from bytes would begin to misplace points

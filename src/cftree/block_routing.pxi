@@ -54,7 +54,7 @@ cdef intp best_block_rows(const Tree* tree, const Source* source) noexcept nogil
 
 
 cdef inline intp rows_per_chunk(intp n_rows, intp n_features) noexcept nogil:
-    """Narrow rows need long chunks, for each leaf's share of one to fill the lanes."""
+    """At most. Narrow rows need long chunks, for each leaf's share of one to fill the lanes."""
     return max(ceil_div(n_rows, BLOCK_CHUNKS), clamp(16384 // n_features, 256, 1280))
 
 

@@ -57,8 +57,8 @@ cdef intp offer_block(Block* block, intp position, intp n_rows, Threads* threads
     cdef Arena arena = Arena(NULL)
     cdef double work = 50.0 * n_rows * (tree.n_features + 12)
     block.position, block.n_rows = position, n_rows
-    block.chunk_rows = rows_per_chunk(n_rows, tree.n_features)
-    cdef intp n_chunks = ceil_div(n_rows, block.chunk_rows)
+    cdef intp n_chunks = ceil_div(n_rows, rows_per_chunk(n_rows, tree.n_features))
+    block.chunk_rows = ceil_div(n_rows, n_chunks)
     try:
         link_parents(tree.root)
         lay_out(block, tree.root, &arena)

@@ -277,7 +277,10 @@ cdef void read_dense(
 ) noexcept nogil:
     cdef intp i, first, length, done = 0, d = source.n_features
     cdef bint buffered = not is_read_in_place(source)
+    cdef intp weight_step = source.weights != NULL
+    cdef const double* weights
     cdef double* values
+    cdef double one = 1
     if buffered and not make_room(buffer, source, n * d):
         return
     while done < n:
@@ -294,10 +297,9 @@ cdef void read_dense(
         if source.divisors != NULL:
             for i in range(length):
                 divide_each(values + i * d, source.divisors, d)
+        weights = source.weights + first - source.start if weight_step else &one
         for i in range(length):
-            rows[done + i] = Row(values + i * d, NULL, 1, d, 0)
-        for i in range(length if source.weights != NULL else 0):
-            rows[done + i].weight = fabs(source.weights[first - source.start + i])
+            rows[done + i] = Row(values + i * d, NULL, fabs(weights[i * weight_step]), d, 0)
         if source.has_gaps or not source.checked:
             if not mend_rows(source, rows, done, done + length, n, buffer):
                 return

@@ -13,6 +13,9 @@ cdef Source packed_source(const double* values, intp n_rows, intp n_features) no
     return source
 
 
+cdef enum:
+    AGED_RUN = 64  # rows whose weights come from one call of exp2
+
 cdef object NO_ROWS = np.empty((0, 1))
 
 
@@ -124,13 +127,20 @@ cdef class Rows:
         """
         cdef Rows window = self.view()
         cdef double[::1] weights = np.empty(n_rows + 1)
-        cdef double factor = 0, ratio = exp2(step)
-        cdef intp i
+        cdef double ratios[AGED_RUN]
+        cdef double factor
+        cdef intp i, j, run = AGED_RUN if step < 1 else 1
         if not 0 <= start <= start + n_rows <= self.source.n_rows or self.source.order != NULL:
             raise ValueError("these rows have no such window")
-        for i in range(n_rows):
-            factor = factor * ratio if i % 64 and step < 1 else exp2(max(first + i * step, -200))
-            weights[i] = factor * (self.source.weights[start + i] if self.source.weights else 1)
+        ratios[0], factor = 1, exp2(step)
+        for j in range(1, run):
+            ratios[j] = ratios[j - 1] * factor
+        for i in range(ceil_div(n_rows, run)):
+            factor = exp2(max(first + i * run * step, -200))
+            for j in range(min(run, n_rows - i * run)):
+                weights[i * run + j] = factor * ratios[j]
+        for i in range(n_rows if self.source.weights != NULL else 0):
+            weights[i] *= self.source.weights[start + i]
         window.weights, window.source.weights = weights.base[:n_rows], &weights[0]
         window.source.start, window.source.n_rows = self.source.start + start, n_rows
         window.source.first_row += start

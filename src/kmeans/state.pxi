@@ -94,7 +94,7 @@ cdef void run_cluster_job(void* argument, intp task, intp worker) noexcept nogil
 
 cdef int for_each(KMeans* kmeans, ClusterTask task, intp n_items, double work) except -1 nogil:
     cdef ClusterJob job = ClusterJob(kmeans, task, n_items, min(n_items, 32 * kmeans.threads.size))
-    run_tasks(kmeans.threads, run_cluster_job, &job, job.n_tasks, work)
+    run_tasks(kmeans.threads, run_cluster_job, &job, job.n_tasks, work * (work > SHARED_STEP_WORK))
     return checkpoint(kmeans.threads)
 
 

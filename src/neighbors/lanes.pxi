@@ -155,10 +155,11 @@ cdef inline unsigned pick_nearest(
     return sound & at_most_f(limit + splat_f(FLOAT_UNDERFLOW), second - least)
 
 
-cdef inline void fetch_row(const Row* row, intp d) noexcept nogil:
-    cdef intp line
+cdef inline void fetch_rows(const Row* rows, intp n, intp d) noexcept nogil:
+    cdef intp r, line
     for line in range(ceil_div(d * sizeof(double), CACHE_LINE) + (d > 4)):  # it may straddle one
-        prefetch(<const char*>row.values + line * CACHE_LINE)
+        for r in range(n):
+            prefetch(<const char*>rows[r].values + line * CACHE_LINE)
 
 
 cdef inline uint64_t screen_lane_rows(
@@ -171,6 +172,7 @@ cdef inline uint64_t screen_lane_rows(
     cdef vfloat shares[2]
     cdef LaneMinima minima[2]
     cdef intp r, half, ahead = LANE_BATCH, end = min(n_rows, LANE_BATCH + LANE_ROWS)
+    cdef intp width = rows.n_values if d > 4 else d  # a prefix is followed by the whole row
     cdef size_t first = 0, n_centers = packed.n_centers
     cdef uint64_t decided = 0
     for r in range(LANE_ROWS if kind == VARIANCE else 0):
@@ -181,12 +183,11 @@ cdef inline uint64_t screen_lane_rows(
             minima[half].shares = shares[half]
     while first < n_centers:
         if d > 4 and ahead < end:
-            fetch_row(rows + ahead, rows.n_values)
+            fetch_rows(rows + ahead, 1, width)
             ahead += 1
         score_center_group(packed, first, first_center, transposed, minima, d, kind, exact)
         first, first_center = first + LANE_CENTERS, first_center + splat_f(LANE_CENTERS)
-    for r in range(ahead, end):
-        fetch_row(rows + r, rows.n_values if d > 4 else d)
+    fetch_rows(rows + ahead, end - ahead, width)
     for half in range(2):
         decided |= <uint64_t>pick_nearest(&minima[half], &nearest[half], d, exact) << (
             half * FLOAT_LANES
