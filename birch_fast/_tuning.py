@@ -9,6 +9,7 @@ MIN_BUDGET = 1000  # a smaller tree is hardly faster to build
 NARROW_BUDGET = 8, 1500  # up to so many features, a finer tree costs only milliseconds
 FEW_CLUSTERS_BUDGET = 50, 500  # for each cluster, and at least: Phase 4 makes up for the rest
 FORGETTING_BUDGET = 16, 200  # one for so many rows of a half-life, and at least: more hold noise
+FORGETTING_DENSITY_BUDGET = 4, 700  # the same for shape="any": with fewer, close groups join
 AUTOMATIC_BYTES = 256 * 10**6  # what the automatic budget keeps a fit within
 BYTES_PER_VALUE = 64  # of a centre, counting half-empty nodes and the copies that Phase 3 makes
 

@@ -49,6 +49,7 @@ class Model:
         """Of the rows that were fitted, or of the last batch."""
         if self._seen_version != self.summary.core.version:  # rows went straight into the tree
             return None
+        self.was_read |= self._labels is not None
         if self._labels is None and self._batch is not None:
             self._labels = self._labels_of(self._batch, self.partition())
         return self._labels

@@ -15,22 +15,21 @@ MAX_CLUSTER_BYTES = 32 * 10**9  # for two subclusters a cluster
 def automatic_budget(parameters: Parameters, n_features: int) -> int:
     """Ten subclusters a cluster and at least 1000, or 500 for a few round clusters.
 
-    Very wide data gets fewer, and so do round clusters with a short half_life.
+    Very wide data gets fewer, and so does a short half_life.
     """
-    if count := parameters.count:
+    count, floor, forgetting = parameters.count or 0, int(core.DEFAULT_BUDGET), None
+    if parameters.form == "any":
+        forgetting = tuning.FORGETTING_DENSITY_BUDGET
+    elif count and parameters.form == "round":
         each, fewest = tuning.FEW_CLUSTERS_BUDGET
         narrow, finer = tuning.NARROW_BUDGET
         floor = finer if n_features <= narrow else tuning.MIN_BUDGET
-        if parameters.form != "round":
-            floor = int(core.DEFAULT_BUDGET)
-        elif parameters.labels_by_centers:
-            floor = min(max(each * count, fewest), floor)
-            if parameters.half_life is not None:
-                each, fewest = tuning.FORGETTING_BUDGET
-                floor = min(max(int(min(parameters.half_life / each, floor)), fewest), floor)
-        wanted, fewest = max(tuning.SUBCLUSTERS_PER_CLUSTER * count, floor), max(2 * count, 8)
-    else:
-        wanted, fewest = int(core.DEFAULT_BUDGET), 8
+        if parameters.labels_by_centers:
+            floor, forgetting = min(max(each * count, fewest), floor), tuning.FORGETTING_BUDGET
+    if forgetting and parameters.half_life is not None:
+        each, fewest = forgetting
+        floor = int(min(max(parameters.half_life / each, fewest), floor))
+    wanted, fewest = max(tuning.SUBCLUSTERS_PER_CLUSTER * count, floor), max(2 * count, 8)
     return max(min(wanted, tuning.AUTOMATIC_BYTES // (tuning.BYTES_PER_VALUE * n_features)), fewest)
 
 

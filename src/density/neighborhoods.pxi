@@ -53,43 +53,65 @@ cdef double local_dimension(const float* radii, intp last) noexcept nogil:
     return log(<double>SCALES[last] / SCALES[0]) / log(radii[last] / radii[0]) / 2
 
 
-cdef void survey_neighborhood(void* job, intp own, intp worker) noexcept nogil:
-    cdef Landscape* land = <Landscape*>job
+cdef void list_neighbors(Landscape* land, intp own, Candidates* chosen, float* radii) noexcept nogil:
+    """Fill in who they are and what they count for, and write their radii."""
     cdef Neighborhood* near = &land.neighborhoods[own]
-    cdef Candidates* chosen = &land.candidates[worker]
-    cdef Keyed nearest[LINKED_NEIGHBOURS]
-    cdef intp i, other, scale, _step, n = land.subclusters.count
-    cdef float spread, middle, half, farthest = 0
-    cdef float lows[N_SCALES]
-    cdef bint is_short
-    cdef float blur = min(1.4 / sqrt(land.n_features), 1)  # wide rows lie at more even distances
+    cdef const double* weights = land.subclusters.weights
+    cdef intp i, other, n = land.subclusters.count
     memcpy(chosen.scores, land.distances + own * n, n * sizeof(float))
     for i in range(n):
         chosen.indices[i] = i
     chosen.count = n
     if n > TABLE_NEIGHBOURS:
         thin_out(chosen, TABLE_NEIGHBOURS)
-    memset(near, 0, sizeof(Neighborhood))
-    for i in range(LINKED_NEIGHBOURS):
-        nearest[i] = Keyed(INFINITY, own)
     for i in range(chosen.count):
         other = near.indices[i] = chosen.indices[i]
-        near.distances[i] = chosen.scores[i]
-        spread = land.radii[own] ** 2 + land.radii[other] ** 2
-        middle = sqrtf(near.distances[i] ** 2 + spread)
-        half = blur * sqrtf(spread) + <float>COUNT_SOFTNESS * middle + <float>1e-15
-        near.starts[i], near.slopes[i] = middle - half, <float>0.5 / half
-        near.counts[i] = land.subclusters.weights[other] * land.counts_per_weight
-        farthest = max(farthest, middle + half)
-        if other != own:
-            near.beside_gap[i] = min(
-                land.subclusters.weights[other] * land.rows_per_weight, MOST_BESIDE_A_GAP
-            )
-            keep_least(nearest, LINKED_NEIGHBOURS, Keyed(near.distances[i], other))
-    for i in range(LINKED_NEIGHBOURS):
-        near.links[i] = nearest[i].index
-    for scale in range(land.n_scales):
-        lows[scale], near.radii[scale] = farthest * <float>1e-12, farthest
+        near.distances[i], radii[i] = chosen.scores[i], land.radii[other]
+        near.counts[i] = weights[other] * land.counts_per_weight
+        near.beside_gap[i] = min(weights[other] * land.rows_per_weight, MOST_BESIDE_A_GAP)
+        if other == own:
+            near.beside_gap[i], chosen.scores[i] = 0, INFINITY
+    for i in range(chosen.count, TABLE_NEIGHBOURS):
+        near.indices[i] = 0
+        near.distances[i] = radii[i] = near.counts[i] = near.beside_gap[i] = 0
+    cdef intp n_vectors = ceil_div(chosen.count, FLOAT_LANES)
+    cdef const vfloat* scores = <const vfloat*>chosen.scores
+    for i in range(chosen.count, n_vectors * FLOAT_LANES):
+        chosen.scores[i] = INFINITY
+    for i in range(land.n_links):
+        other = first_at_most(scores, n_vectors, least_score(scores, n_vectors))
+        near.links[i], chosen.scores[other] = near.indices[other], INFINITY
+
+
+cdef float set_ramps(
+    Neighborhood* near, const vfloat* radii, float own_radius, intp d
+) noexcept nogil:
+    """Say how each neighbour enters a count. Returns the radius at which all have."""
+    cdef vfloat blur = splat_f(min(1.4 / sqrt(d), 1))  # wide rows lie at more even distances
+    cdef vfloat distances, spread, middle, half, farthest = splat_f(0)
+    cdef intp v
+    for v in range(TABLE_NEIGHBOURS // FLOAT_LANES):
+        distances = (<const vfloat*>near.distances)[v]
+        spread = splat_f(own_radius * own_radius) + radii[v] * radii[v]
+        middle = sqrt_f(distances * distances + spread)
+        half = blur * sqrt_f(spread) + splat_f(COUNT_SOFTNESS) * middle + splat_f(1e-15)
+        (<vfloat*>near.starts)[v], (<vfloat*>near.slopes)[v] = middle - half, splat_f(0.5) / half
+        farthest = max_f(middle + half, farthest)
+    return -least_f(-farthest)
+
+
+cdef void survey_neighborhood(void* job, intp own, intp worker) noexcept nogil:
+    cdef Landscape* land = <Landscape*>job
+    cdef Neighborhood* near = &land.neighborhoods[own]
+    cdef float radii[TABLE_NEIGHBOURS]
+    cdef float middle
+    cdef intp scale, _step
+    list_neighbors(land, own, &land.candidates[worker], radii)
+    cdef float farthest = set_ramps(near, <vfloat*>radii, land.radii[own], land.n_features)
+    cdef float lows[N_SCALES]
+    cdef bint is_short
+    for scale in range(N_SCALES):
+        lows[scale], near.radii[scale] = farthest * <float>1e-12, farthest * (scale < land.n_scales)
     for _step in range(16):  # by ratios, since a far stray may be among the neighbours
         for scale in range(land.n_scales):  # side by side, so that their steps overlap
             middle = sqrtf(lows[scale]) * sqrtf(near.radii[scale])
