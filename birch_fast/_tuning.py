@@ -80,6 +80,7 @@ BLOCK_VALUES = 2**21  # of an HDF5 or Zarr array, at a time: 16 MB
 LOADED_BYTES = 2**24  # such an array up to this size is read once, and kept for the fit
 
 # Streams
+CROWDED_BUDGET = 200, 4000  # for each cluster, and at most: the error is then about that of a fit
 SHORTEST_EPOCH = 1024  # rows between two scalings of the weights, which take a pass over the tree
 COPIED_BYTES = 2**25  # a batch up to this size is kept, and labelled only if that is asked for
 SMALL_BATCH = 64  # rows: the clusters follow so few even if no one has read them since the last

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from .._feature import CFArray
-from .._input import Floats, Indices
+from .._input import Floats, Indices, rows_of
+from .._runtime import core
 from .labeller import Labeller, OutlierRule
 from .rules import NearestTarget, Rule
 
@@ -45,6 +46,13 @@ class Partition:
     @property
     def labels_by_centers(self) -> bool:
         return isinstance(self.rule, NearestTarget) and self.rule.target_labels is None
+
+    def is_crowded(self, pool: core.ThreadPool, n_radii: float = 2) -> bool:
+        """Whether the usual cluster has another's centre within so many of its radii."""
+        some = slice(None, None, -(-len(self.centers) // 100))
+        distances = core.all_distances(rows_of(self.centers[some]), self.centers, "f8", pool)
+        n_within = np.sum(distances < n_radii * self.radii[some, None], axis=1)
+        return bool(np.mean(n_within > 1) > 0.5)
 
     def with_clusters(self, clusters: CFArray, rule: Rule | None = None) -> "Partition":
         """Where rows go to the nearest centre, the rule follows the centres."""

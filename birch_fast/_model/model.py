@@ -12,7 +12,7 @@ from .._tree import Snapshot, Summary
 from .._tree.budget import automatic_budget
 from .._tuning import COPIED_BYTES, SMALL_BATCH
 from .phases import find_clusters, given_start, scorer_for
-from .stream import Drift, Followed, better_of, can_follow, centers_follow, follow
+from .stream import Drift, Followed, better_of, can_follow, centers_follow, follow, suit_budget
 
 CUTS = ("max_diameter", "rms_diameter")
 
@@ -141,6 +141,7 @@ class Model:
                 self.latest, self.drift = followed.partition, followed.drift
                 if followed.may_stand:
                     self._version, self._labels = self._seen_version, followed.labels
+            suit_budget(self.summary, len(rows), parameters, pool)
             if parameters.compute_labels and table.nbytes <= COPIED_BYTES:
                 self._batch = table.copied(spare, pool)
                 return

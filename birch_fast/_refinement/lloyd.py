@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from .. import _tuning as tuning
-from .._input import Floats, rows_of
+from .._input import Floats
 from .._labelling import NearestTarget, Partition, Totals
 from .._parameters import Parameters
 from .._runtime import core
@@ -112,7 +112,7 @@ def _improved_on(
     sample: core.Rows, partition: Partition, is_last: bool, pool: core.ThreadPool
 ) -> Partition:
     """Centres that stand clear of each other hardly move, and can wait for any later full scan."""
-    are_crowded = _are_crowded(partition, pool)
+    are_crowded = partition.is_crowded(pool)
     if are_crowded and _repays_a_copy(partition):
         return _by_k_means(sample, partition, pool)
     return _by_scans(sample, partition, pool) if are_crowded or is_last else partition
@@ -141,14 +141,6 @@ def _by_scans(sample: core.Rows, partition: Partition, pool: core.ThreadPool) ->
 
 def _at(partition: Partition, centers: Floats) -> Partition:
     return replace(partition, centers=centers, rule=NearestTarget(centers))
-
-
-def _are_crowded(partition: Partition, pool: core.ThreadPool) -> bool:
-    """Whether the usual cluster has another's centre within two of its radii."""
-    some = slice(None, None, -(-len(partition.centers) // 100))
-    distances = core.all_distances(rows_of(partition.centers[some]), partition.centers, "f8", pool)
-    n_within = np.sum(distances < 2 * partition.radii[some, None], axis=1)
-    return bool(np.mean(n_within > 1) > 0.5)
 
 
 def _settle_directions(partition: Partition, scanner: Scanner) -> Partition:

@@ -78,6 +78,11 @@ class Summary:
     def use_threads(self, n_jobs: int | None) -> None:
         self.parameters = replace(self.parameters, n_jobs=n_jobs)
 
+    def raise_budget(self, most: int) -> None:
+        with self._lock:
+            self.core.raise_budget(most)
+            self.budget = self.budget._replace(most=max(most, self.budget.most))
+
     def snapshot(self) -> Snapshot:
         snapshot = self._snapshot
         if snapshot is None or snapshot.version != self.core.version:

@@ -124,6 +124,11 @@ cdef class CoreTree:
         """From now on, leave every split as it falls, as scikit-learn does."""
         self.tree.allows_thin_leaves = True
 
+    def raise_budget(self, intp max_entries):
+        self.lock()
+        self.tree.max_entries = max(self.tree.max_entries, max_entries)
+        unlock_tree(&self.locked)
+
     def facts(self):
         """The tree's size, and the numbers that change as it grows."""
         cdef Tree* tree = self.tree
