@@ -3,8 +3,9 @@
 cdef double LARGEST_VALUE = 1e120  # leaves room to square, weight and sum in float64
 
 cdef enum:
-    PIECE_ROWS = 256
-    PIECE_COLUMNS = 8
+    PANEL_VALUES = 1024  # turned from columns into rows at a time
+    WIDE_PANEL = 32     # columns: in long rows, lines one below the other share the cache's sets
+    LINE = 8            # doubles in a cache line
 
 cdef enum Layout:
     BY_ROW     # a matrix whose features lie closer together than its rows
@@ -144,41 +145,52 @@ cdef inline void fetch_input_row(const Source* source, intp row) noexcept nogil:
         prefetch(source.values.data + row * source.row_step + line * CACHE_LINE)
 
 
+cdef inline intp panel_width(intp d) noexcept nogil:
+    return LINE if d < 256 else WIDE_PANEL
+
+
 cdef void convert_columns(const Source* source, intp first, intp n, double* out) noexcept nogil:
-    """Turn columns into rows, a few at a time, so that both sides move by whole cache lines."""
-    cdef double widened[PIECE_COLUMNS * PIECE_ROWS]
-    cdef const double* lines[PIECE_COLUMNS]
-    cdef const char* ahead[PIECE_COLUMNS]
+    """Turn columns into rows, a panel at a time, so that both sides move by whole cache lines.
+
+    No processor foresees so many short reads, so each panel fetches the next.
+    """
+    cdef double widened[PANEL_VALUES]
+    cdef const double* lines[WIDE_PANEL]
+    cdef const char* ahead[WIDE_PANEL]
     cdef const StridedArray* columns = source.columns
     cdef const StridedArray* later
-    cdef intp c, row, down, across, start = 0, d = source.n_features
-    while start + PIECE_COLUMNS <= d:
-        later = columns + min(start + PIECE_COLUMNS, d - PIECE_COLUMNS)
-        for c in range(PIECE_COLUMNS):
-            lines[c] = as_doubles(columns[start + c], first, n, widened + c * PIECE_ROWS)
-            ahead[c] = later[c].data + first * later[c].step
-        row = 0
-        while row + PIECE_COLUMNS <= n:
-            for c in range(PIECE_COLUMNS):
-                prefetch(ahead[c] + row * later.step)
-            for down in range(PIECE_COLUMNS // SQUARE_SIDE):
-                for across in range(PIECE_COLUMNS // SQUARE_SIDE):
-                    c = across * SQUARE_SIDE
-                    transpose(out + row * d + start + c, d, lines + c, row)
-                row += SQUARE_SIDE
-        for c in range(PIECE_COLUMNS):
-            prefetch(ahead[c] + (n - 1) * later.step)
-        for row in range(n - n % PIECE_COLUMNS, n):
-            for c in range(PIECE_COLUMNS):
+    cdef intp c, i, row, across, down, width, step, start = 0, d = source.n_features
+    cdef intp end = d - d % LINE
+    while start < end:
+        width = min(end - start, panel_width(d))
+        for c in range(width):
+            lines[c] = as_doubles(columns[start + c], first, n, widened + c * n)
+            i = start + width + c
+            later = columns + (i if i < end else i - end)
+            ahead[c] = later.data + (first + LINE - 1 + (0 if i < end else n)) * later.step
+        step = later.step
+        for row in range(0, n - n % LINE, 8):
+            for across in range(0, width, 8):
+                for c in range(LINE):
+                    prefetch(ahead[across + c] + row * step)
+                for down in range(LINE // SQUARE_SIDE):
+                    for i in range(LINE // SQUARE_SIDE):
+                        c = across + i * SQUARE_SIDE
+                        transpose(
+                            out + (row + down * SQUARE_SIDE) * d + start + c, d, lines + c,
+                            row + down * SQUARE_SIDE,
+                        )
+        for row in range(n - n % LINE, n):
+            for c in range(width):
                 out[row * d + start + c] = lines[c][row]
-        start += PIECE_COLUMNS
-    for c in range(start, d):
+        start += width
+    for c in range(end, d):
         read_values(columns[c], first, n, out + c, d)
 
 
 cdef void convert_rows(const Source* source, intp first, intp n, double* out) noexcept nogil:
     """Write n consecutive rows, dense and as they stand in the input."""
-    cdef intp i, at, d = source.n_features
+    cdef intp i, at, height, d = source.n_features
     cdef StridedArray array = source.values
     cdef double value
     if is_packed(source):
@@ -188,9 +200,10 @@ cdef void convert_rows(const Source* source, intp first, intp n, double* out) no
             array.data = source.values.data + (first + i) * source.row_step
             read_values(array, 0, d, out + i * d, 1)
     elif source.layout == BY_COLUMN:
-        for i in range(ceil_div(n, PIECE_ROWS)):
-            at = i * PIECE_ROWS
-            convert_columns(source, first + at, min(PIECE_ROWS, n - at), out + at * d)
+        height = PANEL_VALUES // panel_width(d)
+        for i in range(ceil_div(n, height)):
+            at = i * height
+            convert_columns(source, first + at, min(height, n - at), out + at * d)
     else:
         memset(out, 0, n * d * sizeof(double))
         for i in range(n):
