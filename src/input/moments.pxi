@@ -36,49 +36,50 @@ cdef void measure_sparse(Moments own, const Row* rows, intp n) noexcept nogil:
                 add_values(own, rows[i].indices[j], rows[i].values[j], rows[i].weight, 0)
 
 
+cdef double anchor_of(const Row* rows, intp n, intp heaviest, intp feature) noexcept nogil:
+    """The feature's value in the heaviest row that has one."""
+    cdef double anchor = rows[heaviest].values[feature], weight = 0
+    cdef intp i
+    for i in range(n if isnan(anchor) else 0):
+        if rows[i].weight > weight and not isnan(rows[i].values[feature]):
+            anchor, weight = rows[i].values[feature], rows[i].weight
+    return anchor
+
+
 cdef inline void measure_columns(
     Moments own, const Row* rows, intp n, intp heaviest, intp first, intp width
 ) noexcept nogil:
-    """A few features of dense rows. Offsets from the heaviest keep their digits."""
-    cdef double sums[4][16]  # anchors, weights, offsets and squares
-    cdef double offset, weight
-    cdef intp i, j
-    for j in range(width):
-        sums[0][j], weight = rows[heaviest].values[first + j], 0
-        for i in range(n if isnan(sums[0][j]) else 0):
-            if rows[i].weight > weight and not isnan(rows[i].values[first + j]):
-                sums[0][j], weight = rows[i].values[first + j], rows[i].weight
-        sums[1][j] = sums[2][j] = sums[3][j] = 0
+    """At most a vector of features of dense rows. Offsets from an anchor keep their digits."""
+    cdef double sums[4][DOUBLE_LANES]
+    cdef vdouble weights = splat_d(0), offsets = splat_d(0), squares = splat_d(0), offset, weight
+    cdef double mean
+    cdef intp i
+    for i in range(width):
+        sums[0][i] = anchor_of(rows, n, heaviest, first + i)
+    cdef vdouble anchors = load_first(sums[0], width)
     for i in range(n):
-        for j in range(0, width if first % 16 == 0 else 0, 8):  # the next rows mostly follow on
-            prefetch(rows[i].values + n * rows.n_values + first + j)
-        for j in range(width):
-            offset = rows[i].values[first + j] - sums[0][j]
-            weight = rows[i].weight if offset == offset else 0
-            offset = offset if offset == offset else 0
-            sums[1][j] += weight
-            sums[2][j] += weight * offset
-            sums[3][j] += weight * offset * offset
-    for j in range(width):
-        offset = sums[2][j] / max(sums[1][j], DBL_MIN)
+        prefetch(rows.values + n * (rows.n_values + first) + i * width)  # the next rows, in order
+        offset = load_first(rows[i].values + first, width) - anchors
+        weight, offset = unless_nan(offset, splat_d(rows[i].weight)), unless_nan(offset, offset)
+        weights, offsets = weights + weight, offsets + weight * offset
+        squares = squares + weight * offset * offset
+    (<vdouble*>sums[1])[0], (<vdouble*>sums[2])[0] = weights, offsets
+    (<vdouble*>sums[3])[0] = squares
+    for i in range(width):
+        mean = sums[2][i] / max(sums[1][i], DBL_MIN)
         add_values(
-            own, first + j, sums[0][j] + offset, sums[1][j],
-            max(sums[3][j] - offset * sums[2][j], 0)
+            own, first + i, sums[0][i] + mean, sums[1][i], max(sums[3][i] - mean * sums[2][i], 0)
         )
 
 
 cdef void measure_dense(Moments own, const Row* rows, intp n) noexcept nogil:
-    cdef intp i, heaviest = 0, first = 0, d = rows.n_values
+    cdef intp i, heaviest = 0, d = rows.n_values
     for i in range(n):
         heaviest = i if rows[i].weight > rows[heaviest].weight else heaviest
-    while first + 16 <= d:  # a constant width vectorises
-        measure_columns(own, rows, n, heaviest, first, 16)
-        first += 16
-    while first + 2 <= d:
-        measure_columns(own, rows, n, heaviest, first, 2)
-        first += 2
-    if first < d:
-        measure_columns(own, rows, n, heaviest, first, 1)
+    for i in range(d // DOUBLE_LANES):
+        measure_columns(own, rows, n, heaviest, i * DOUBLE_LANES, DOUBLE_LANES)
+    if left_over(d):
+        measure_columns(own, rows, n, heaviest, whole_vectors(d), left_over(d))
 
 
 cdef void measure_part(void* job, intp part, intp worker) noexcept nogil:

@@ -18,6 +18,8 @@ typedef VECTOR(int32_t, VECTOR_BYTES) vint;
 typedef VECTOR(uint32_t, VECTOR_BYTES) vuint;
 #define to_floats(v) __builtin_convertvector(v, vfloat)
 #define abs_f(v) ((vfloat)((vint)(v) & INT32_MAX))
+typedef VECTOR(int64_t, VECTOR_BYTES) vlong;
+#define unless_nan(test, v) ((vdouble)((vlong)((test) == (test)) & (vlong)(v))) /* or else 0 */
 static inline vfloat if_less(vfloat a, vfloat b, vfloat then, vfloat otherwise) {
     vint less = a < b;
     return (vfloat)((less & (vint)then) | (~less & (vint)otherwise));
@@ -90,6 +92,7 @@ static inline int lowest_bit(uint64_t bits) { int i = 0; while (!(bits >> i & 1)
 #define count_bits(bits) (bits) /* of one lane */
 #define prefetch(address) ((void)0)
 #define abs_f fabsf
+#define unless_nan(test, v) ((test) == (test) ? (v) : 0)
 #define if_less(a, b, then, otherwise) ((a) < (b) ? (then) : (otherwise))
 #define SQUARE_SIDE 1
 #define transpose(out, step, lines, at) (*(out) = (lines)[0][at])
@@ -217,9 +220,14 @@ static inline vfloat max_f(vfloat a, vfloat b) { return -min_f(-a, -b); }
 #endif
 #endif
 
-/* A vector of n values, where n is at least 4: only the widest has more lanes than that. */
+/* The first n lanes from memory, and zeros in the rest. */
 #ifndef load_first
-#define load_first(values, n) (*(const vdouble *)(values))
+static inline vdouble load_first(const double *values, intptr_t n) {
+    vdouble v;
+    if (n == DOUBLE_LANES) return *(const vdouble *)values;
+    for (int i = 0; i < DOUBLE_LANES; i++) LANE(v, i) = i < n ? values[i] : 0;
+    return v;
+}
 #endif
 
 /* By halves, which the compiler turns into shuffles. */

@@ -32,6 +32,7 @@ cdef extern from "support/simd.h" nogil:
     void store_narrowed(float*, vdouble)
     vfloat if_less(vfloat a, vfloat b, vfloat then, vfloat otherwise)
     void transpose(double* out, Py_ssize_t step, const double** lines, Py_ssize_t at)
+    vdouble unless_nan(vdouble test, vdouble)
     vdouble load_first(const double* values, Py_ssize_t n)
     vfloat narrowed_pair(vdouble, vdouble)
     vfloat even_lanes(vfloat, vfloat)
