@@ -33,18 +33,19 @@ class Linkage(IntEnum):
 class Path(IntEnum):
     PLAIN_ROW = 0
     BLOCKS = 1
-    SPARSE_BLOCKS = 2
-    NODE_COLUMNS = 3
-    LANES = 4
-    BYTES = 5
-    RUNS = 6
-    PREFIX = 7
-    GROUPS = 8
-    GRID = 9
-    KD_TREE = 10
-    WARD_BOUNDS = 11
-    UNPACKED = 12
-    N_PATHS = 13
+    REROUTED = 2
+    SPARSE_BLOCKS = 3
+    NODE_COLUMNS = 4
+    LANES = 5
+    BYTES = 6
+    RUNS = 7
+    PREFIX = 8
+    GROUPS = 9
+    GRID = 10
+    KD_TREE = 11
+    WARD_BOUNDS = 12
+    UNPACKED = 13
+    N_PATHS = 14
 
 class Missing(IntEnum):
     REFUSE = 0

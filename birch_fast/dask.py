@@ -210,7 +210,7 @@ def _pieces(X: Matrix, sample_weight: Matrix, for_each_partition: bool = False) 
     weights: Any = [sample_weight] * len(blocks)
     if has_weights:
         if is_array and not np.isnan(X.shape[0]):
-            sample_weight = da.asarray(sample_weight).rechunk(X.chunks[:1])
+            sample_weight = _one_for_each_row(sample_weight, X)
         if dask.is_dask_collection(sample_weight):
             weights = list(sample_weight.to_delayed(optimize_graph=False))
         if not dask.is_dask_collection(sample_weight) or len(weights) != len(blocks):
@@ -219,6 +219,16 @@ def _pieces(X: Matrix, sample_weight: Matrix, for_each_partition: bool = False) 
         delayed(Piece)(number, *pair)
         for number, pair in enumerate(zip(blocks, weights, strict=True))
     ]
+
+
+def _one_for_each_row(sample_weight: Matrix, X: Matrix) -> Matrix:
+    """The weights as an array in the chunks of X, whose lengths are known."""
+    weights = da.asarray(sample_weight)
+    if np.isnan(weights.shape[0]):
+        weights = weights.copy().compute_chunk_sizes()
+    if weights.shape != X.shape[:1]:
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {len(X)} rows")
+    return weights.rechunk(X.chunks[:1])
 
 
 def _shared(job: Any) -> Any:

@@ -33,6 +33,11 @@ def read_table(X: Matrix, sample_weight: ArrayLike | None = None, one_row: bool 
     elif (vectors := vectors_in(X, "X")) is not None:
         table = replace(_read_array(vectors, False), is_vectors=True)
     elif _can_only_be_sliced(X):
+        if np.isnan(X.shape).any():
+            raise ValueError(
+                "the shape of X is unknown: use birch_fast.dask.Birch, or call "
+                "X.compute_chunk_sizes() first"
+            )
         _check_shape(X.shape)
         table = Table(X, X.shape[0], X.shape[1], is_float32=X.dtype == np.float32, is_sliced=True)
     else:

@@ -36,6 +36,9 @@ class Model:
         self._batch: Table | None = None  # a copy of the last one, to label when that is asked for
         # Since the last global step. None once the clusters have missed some rows.
         self.drift: Drift | None = None if self._version is None else Drift.at_first(parameters)
+        # While a global step is pending, the running means as they last stood. The rows that have
+        # called for the step may have dragged one far from the cluster that its id names.
+        self.settled: Partition | None = None
         self.was_read = not is_pending  # since the last batch
         self._seen_version = summary.core.version  # as the last update left the tree
         self._scorer: tuple[Snapshot, Scorer] | None = None
@@ -138,8 +141,11 @@ class Model:
             self.drift, spare, self._batch = None, self._batch, None
             self._seen_version = self.summary.core.version
             if followed is not None:
+                if self.settled is None and centers_follow(parameters):
+                    self.settled = self.latest
                 self.latest, self.drift = followed.partition, followed.drift
                 if followed.may_stand:
+                    self.settled = None
                     self._version, self._labels = self._seen_version, followed.labels
             suit_budget(self.summary, len(rows), parameters, pool)
             if parameters.compute_labels and table.nbytes <= COPIED_BYTES:
@@ -203,7 +209,9 @@ class Model:
         if not len(tree.subclusters.weights):
             raise ValueError("there are no rows to cluster: each has a missing value, or no weight")
         with thread_pool(parameters.n_jobs) as pool:
-            partition = find_clusters(tree, parameters, pool, None, previous)
+            partition = find_clusters(
+                tree, parameters, pool, None, previous and (self.settled or previous)
+            )
             if drift is None or previous is None:
                 drift = Drift.at_first(parameters)
             else:
@@ -214,7 +222,7 @@ class Model:
             self._batch = None
         self.drift, self._seen_version = drift, tree.version
         self.parameters, self.latest, self._labels = parameters, partition, None
-        self._version = tree.version
+        self._version, self.settled = tree.version, None
         return partition
 
     def _check_change(self, parameters: Parameters) -> None:

@@ -132,10 +132,12 @@ def _metadata(dataset: Dataset) -> dict[bytes, bytes]:
     metadata = dataset.files[0].metadata or {}
     if b"pandas" not in metadata:
         return {}  # another writer's may list the columns, and would not know the new one
-    # The names are now strings, whatever they were.
-    return {
-        b"pandas": json.dumps(json.loads(metadata[b"pandas"]) | {"column_indexes": []}).encode()
-    }
+    pandas = json.loads(metadata[b"pandas"])
+    # A folder's key has the type that its name reads as, whatever it had before it was split off.
+    own = dataset.files[0].schema.names
+    pandas["columns"] = [each for each in pandas["columns"] if each.get("field_name") in own]
+    pandas["column_indexes"] = []  # the names are now strings, whatever they were
+    return {b"pandas": json.dumps(pandas).encode()}
 
 
 def common_schema(schemas: list[Any]) -> Any:

@@ -3,6 +3,8 @@
 import json
 from typing import Any
 
+import numpy as np
+
 from .._clustering import Clustering, model_of
 from .._input import Floats
 from .._summary import ClusterSummary
@@ -10,6 +12,7 @@ from ._columns import listed
 
 MOST_SHARES_SHOWN = 4
 LOPSIDED = 20  # times the middle column's share: units, more than the data, may then be deciding
+WIDER = 4  # times the middle column's variance within the clusters, if it is in other units
 
 
 def describe_model(
@@ -30,8 +33,23 @@ def describe_model(
         "n_clusters": model.n_clusters,
         "inertia": model.inertia,
         "feature_shares": summary.feature_shares,
+        "lopsided": _is_lopsided(model, list(summary.feature_shares.values())),
         "clusters": summary,
     }
+
+
+def _is_lopsided(model: Clustering, shares: list[float]) -> bool:
+    """Whether a column decides by its large numbers, and not since it parts the clusters."""
+    state = model_of(model)
+    if state.summary.parameters.feature_scale or shares[0] <= max(
+        LOPSIDED * shares[len(shares) // 2], 0.2
+    ):
+        return False
+    partition, subclusters = state.partition(), state.summary.snapshot().subclusters
+    labels = state.subcluster_labels(partition)
+    offsets = subclusters.centers[labels >= 0] - partition.centers[labels[labels >= 0]]
+    within = np.sort(subclusters.weights[labels >= 0] @ offsets**2)
+    return bool(within[-1] > WIDER * within[(len(within) - 1) // 2])
 
 
 def _as_records(summary: ClusterSummary) -> list[dict[str, Any]]:
@@ -57,8 +75,8 @@ def print_report(report: dict[str, Any], as_json: bool) -> None:
         print(f"Skipped      {report['title_rows']} title row(s) above the header")
     if report.get("blank_rows"):
         print(f"Skipped      {report['blank_rows']:,} blank row(s)")
-    odd = [f", {report[key]:,} {key.replace('_', ' ')}" for key in ("bad_rows", "outliers")
-           if report.get(key)]  # fmt: skip
+    kinds = {"bad_rows": "skipped for missing or bad cells", "outliers": "outliers"}
+    odd = [f", {report[key]:,} {words}" for key, words in kinds.items() if report.get(key)]
     print(f"Rows         {report['rows']:,}{''.join(odd)}")
     scaled = ", on scaled columns" if report["feature_scale"] else ""
     print(f"Clusters     {report['n_clusters']:,} from {report['subclusters']:,} subclusters")
@@ -83,9 +101,7 @@ def _print_deciding_columns(report: dict[str, Any]) -> None:
         return
     leading = (f"{listed([name])} {share:.0%}" for name, share in shares[:MOST_SHARES_SHOWN])
     print(f"Decided by   {', '.join(leading)}")
-    if not report["feature_scale"] and shares[0][1] > max(
-        LOPSIDED * shares[len(shares) // 2][1], 0.2
-    ):
+    if report["lopsided"]:
         print(
             "             Columns of large numbers outweigh the rest. --standardize weighs all "
             "alike, and --columns leaves some out"

@@ -99,6 +99,7 @@ cdef int insert_block(Block* block, intp position, intp n_rows, Threads* threads
     cdef intp n_left = offer_block(block, position, n_rows, threads)
     cdef bint pays = block.screens
     while pays and n_left > 2 * fewest_block_rows(block.tree):
+        note_path(REROUTED)
         n_rows = insert_refused(block, n_left, REFUSED_SAMPLE, threads)
         n_left = offer_block(block, -1, n_rows, threads)
         pays = 4 * n_left < 3 * n_rows

@@ -1,7 +1,7 @@
 # Which fast paths have run, so that the tests can show that each is reached.
 
 cpdef enum Path:
-    PLAIN_ROW, BLOCKS, SPARSE_BLOCKS, NODE_COLUMNS
+    PLAIN_ROW, BLOCKS, REROUTED, SPARSE_BLOCKS, NODE_COLUMNS
     LANES, BYTES, RUNS, PREFIX, GROUPS, GRID, KD_TREE, WARD_BOUNDS, UNPACKED
     N_PATHS
 

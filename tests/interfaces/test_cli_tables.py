@@ -323,3 +323,19 @@ def test_a_model_to_start_from_passes_on_how_it_prepared_its_rows(run):
     frame.to_csv("in.csv", index=False)
     first = run("in.csv", "--standardize", "--missing", "mean", "--model", "M")["labels"]
     assert_array_equal(run("in.csv", "--init", "M")["labels"], first)
+
+
+def test_a_nullable_flag_as_a_folder_key_reads_back(run):
+    flags = pd.array([True] * 100 + [False] * 100, "boolean")
+    FRAME.assign(flag=flags).to_parquet("parts", partition_cols=["flag"], index=False)
+    run("parts", output="out.parquet")
+    assert len(set(pd.read_parquet("out.parquet")["flag"])) == 2
+
+
+def test_a_column_that_parts_the_clusters_is_not_blamed_on_its_units(run, rng):
+    rows = rng.normal(size=(4000, 3))
+    rows[:, 0] += 30 * rng.integers(4, size=4000)
+    np.save("in.npy", rows)
+    assert not run("in.npy")["lopsided"]
+    np.save("in.npy", rows * [1, 1000, 1])
+    assert run("in.npy")["lopsided"]

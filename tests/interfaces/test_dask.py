@@ -90,3 +90,18 @@ def test_a_worker_killed_in_the_middle(tmp_path):
     survived = Birch(25).fit(rows.map_blocks(die_once, meta=np.empty((0, 4))))
     assert marker.exists()
     assert_same_tree(survived.tree_, Birch(25).fit(rows).tree_)
+
+
+def test_an_array_takes_a_series_as_weights(rng):
+    rows, weights = da.from_array(X[:3000], (1000, 4)), rng.uniform(1, 2, 3000)
+    series = dd.from_pandas(pd.Series(weights), npartitions=4)
+    models = (Birch(25).fit(rows, sample_weight=each) for each in (series, weights))
+    assert_array_equal(*(model.cluster_centers_ for model in models))
+    with pytest.raises(ValueError, match=r"shape \(2999,\), but there are 3000 rows"):
+        Birch(25).fit(rows, sample_weight=weights[1:])
+
+
+def test_the_plain_estimator_explains_an_array_of_unknown_length():
+    rows = da.from_array(X[:3000], (1000, 4))
+    with pytest.raises(ValueError, match="shape of X is unknown"):
+        birch_fast.Birch(25).fit(rows[rows[:, 0] > 0])

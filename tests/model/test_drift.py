@@ -212,3 +212,68 @@ def test_init_with_its_columns_in_another_order_is_refused():
     assert_array_equal(Birch(4, init=init).fit(X).predict(init), range(4))
     with pytest.raises(ValueError, match=r"columns \['a', 'b'\], but init \['b', 'a'\]"):
         Birch(4, init=init[["b", "a"]]).fit(X)
+
+
+@pytest.mark.parametrize("half_life", [500, 3000])
+@pytest.mark.parametrize("jumper", range(4))
+@pytest.mark.parametrize("place", [[-30, -30], [45, 5], [60, 60]], ids=str)
+def test_a_blob_that_jumps_takes_no_id_from_those_that_stay(tmp_path, half_life, jumper, place):
+    model = Birch(4, half_life=half_life).partial_fit(blobs(2000)[0])
+    ids, places = model.predict(CORNERS), CORNERS.astype(float)
+    places[jumper] = place
+    for step in range(40):
+        X = np.r_[blobs(500, places, seed=step)[0], blobs(1500, places[[jumper]], seed=step)[0]]
+        model.partial_fit(X).save(tmp_path / "model")
+        model = Birch.load(tmp_path / "model")
+        found = model.predict(places)
+    assert_array_equal(found, ids)
+
+
+def test_reading_labels_alone_spares_a_steady_stream_the_global_step(monkeypatch):
+    searches, search = [], model_module.find_clusters
+    monkeypatch.setattr(
+        model_module, "find_clusters", lambda *given: searches.append(1) or search(*given)
+    )
+    model = Birch("auto", half_life=2000)
+    for step in range(60):
+        X, truth = blobs(2000, seed=step)
+        assert ari(truth, model.partial_fit(X).labels_) > 0.99
+    assert len(searches) < 20
+
+
+def test_only_touching_clusters_get_a_finer_tree_and_keep_it_when_saved(tmp_path):
+    apart, touching, saved = Birch(20), Birch(20), Birch(20)
+    for batch in np.array_split(random_blobs(30000, 16, 20)[0], 30):
+        apart.partial_fit(batch)
+    for batch in np.array_split(PIXELS, 30):
+        touching.partial_fit(batch)
+        saved.partial_fit(batch).save(tmp_path / "model")
+        saved = Birch.load(tmp_path / "model")
+    assert len(apart.tree_) <= 1000 < 2000 < len(touching.tree_) <= 4000
+    assert_same_tree(saved.tree_, touching.tree_)
+
+
+@pytest.mark.parametrize("order", ["C", "F"])
+@pytest.mark.parametrize("dtype", ["f4", "f8"])
+def test_a_batch_that_threads_copy_is_kept_whole(order, dtype):
+    batches = [
+        np.array(each, dtype, order=order) for each in np.split(random_blobs(30003, 41, 9)[0], 3)
+    ]
+    model, last = Birch(9), batches[-1].copy()
+    for batch in batches:
+        model.partial_fit(batch)
+        batch[:] = 0
+    assert_array_equal(model.labels_, model.predict(last))
+
+
+@pytest.mark.parametrize("weight", [None, 1e-100])
+@pytest.mark.parametrize("bad", [np.nan, np.inf, 1e200])
+@pytest.mark.parametrize("half_life", [None, 0.1, 3, 1000])
+def test_the_scan_that_follows_a_batch_lets_no_bad_value_into_the_tree(half_life, bad, weight):
+    X, model = blobs(5000)[0], Birch(2, half_life=half_life)
+    model.partial_fit(X).predict(X)
+    before = model.tree_.copy()
+    X[17, 1] = bad
+    with pytest.raises(ValueError, match="at row 17, column 1"):
+        model.partial_fit(X, sample_weight=weight)
+    assert_same_tree(model.tree_, before)

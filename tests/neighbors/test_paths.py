@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from helpers import nearest, random_blobs
+from helpers import assert_summarizes, nearest, random_blobs
 from numpy.testing import assert_array_equal
 from scipy import sparse
 
@@ -82,3 +82,24 @@ def test_a_column_of_huge_codes_is_not_screened_in_one_frame(rng, n_features, pa
     model = cluster(X, 500)
     assert path in paths_of(lambda: model.predict(X))
     assert_array_equal(model.labels, nearest(X, model.centers))
+
+
+@pytest.mark.parametrize("n_features", [2, 40])
+def test_rows_from_a_new_region_are_routed_again_and_all_arrive(rng, n_features):
+    near, far = rng.normal(size=(2, 20000, n_features))
+    tree, far = CFTree(n_features, max_subclusters=500).insert(near), 100 * far + 1000
+    assert "REROUTED" in paths_of(lambda: tree.insert(far))
+    tree.check()
+    assert_summarizes(tree, np.r_[near, far])
+
+
+@pytest.mark.parametrize("n_features", [*range(1, 18), 49, 63, 64, 65, 127, 128, 129])
+@pytest.mark.parametrize("n_centers", [3, 21])
+def test_labels_alone_are_exact_at_every_width(rng, n_features, n_centers):
+    X = rng.normal(5, 1, (301, n_features))
+    model = cluster(X, n_centers)
+    for rows in X, np.asfortranarray(X):
+        assert_array_equal(model.predict(rows), nearest(X, model.centers))
+    X[200, -1] = np.nan
+    with pytest.raises(ValueError, match="NaN at row 200"):
+        model.predict(X)
