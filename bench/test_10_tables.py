@@ -88,7 +88,7 @@ def test_aligned_text(race, compare, tmp_path):
                      pyarrow.csv.CSVWriter)  # fmt: skip
 
 
-@pytest.mark.parametrize("kind", ["HDF5", "compressed HDF5", "Zarr"])
+@pytest.mark.parametrize("kind", ["HDF5", "HDF5 from disk", "compressed HDF5", "Zarr"])
 def test_arrays_on_disk(race, compare, tmp_path, kind):
     shape, n_rows = (500_000, 16, 100), 2**15
     X, chunks = blobs(*shape)[0], (n_rows, shape[1])
@@ -96,14 +96,23 @@ def test_arrays_on_disk(race, compare, tmp_path, kind):
         if kind == "Zarr":
             array = zarr.create_array(tmp_path / "in.zarr", data=X, chunks=chunks)
         else:
-            compression = None if kind == "HDF5" else "gzip"
+            compression = "gzip" if kind == "compressed HDF5" else None
             array = file.create_dataset("X", data=X, chunks=chunks, compression=compression)
 
         def scan_twice():
             for start in [*range(0, len(X), 4 * n_rows)] * 2:
                 array[start : start + 4 * n_rows]
 
-        own, reader = race(partial(Birch(shape[2]).fit, array), scan_twice)
+        def after_evicting(call):
+            file.flush()
+            os.fsync(file.id.get_vfd_handle())
+            os.posix_fadvise(file.id.get_vfd_handle(), 0, 0, os.POSIX_FADV_DONTNEED)
+            call()
+
+        calls = partial(Birch(shape[2]).fit, array), scan_twice
+        own, reader = race(
+            *(partial(after_evicting, call) if "disk" in kind else call for call in calls)
+        )
     (in_memory,) = race(partial(Birch(shape[2]).fit, X))
     compare(READERS, f"{kind}, {name_of(shape)}", own.seconds, reader.seconds, WITHIN,
             **{"÷ a fit in memory": f"{own.seconds / in_memory.seconds:.2f}×"})  # fmt: skip

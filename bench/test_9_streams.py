@@ -1,8 +1,11 @@
 """Drifting streams against MiniBatchKMeans, betula-cluster and river, and what their options cost."""
 
 import itertools
+import sys
 import time
+from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pytest
@@ -11,11 +14,12 @@ from report import Target, ratios
 from river.cluster import DBSTREAM, CluStream
 from sklearn.cluster import MiniBatchKMeans
 from sklearn.metrics import adjusted_rand_score
-from workloads import blobs, load_set, name_of, settings
+from workloads import blobs, load_set, name_of, peak_megabytes, settings
 
 from birch_fast import Birch
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+KINDS = ["moving", "appearing", "vanishing", "shrinking", "kddcup99"]
 N_BATCHES = 40
 RIVER_ROWS = 50  # of each batch: river is too slow for all, and this way it meets the whole drift
 SHAPES = [(1_000_000, 2, 100), (100_000, 128, 100)]
@@ -48,43 +52,62 @@ def by_river(model, rows):
     return [model.predict_one(row) for row in rows]
 
 
+class Run(NamedTuple):
+    ari: float
+    rate: float  # rows a second
+    again: Callable
+
+
+def replay(make, step, batches):
+    model = make()
+    return [step(model, X) for X, _ in batches]
+
+
+def mean_ari(batches, found):
+    """Over the batches that hold several classes."""
+    pairs = zip(batches, found, strict=True)
+    return np.mean([adjusted_rand_score(y, labels) for (_, y), labels in pairs if len(set(y)) > 1])
+
+
 def follow(make, step, batches, repeats):
-    """The mean ARI of the batches that hold several classes, and the best rows a second."""
+    """The mean ARI, and the best rows a second."""
     seconds = []
     for _ in range(repeats):
-        model, start = make(), time.perf_counter()
-        found = [step(model, X) for X, _ in batches]
+        start = time.perf_counter()
+        found = replay(make, step, batches)
         seconds.append(time.perf_counter() - start)
-    scores = [
-        adjusted_rand_score(truth, labels)
-        for (_, truth), labels in zip(batches, found, strict=True)
-        if len(set(truth)) > 1
-    ]
-    return np.mean(scores), sum(len(truth) for _, truth in batches) / min(seconds)
+    return mean_ari(batches, found), sum(len(truth) for _, truth in batches) / min(seconds)
 
 
 def at_its_best(makers, step, batches, repeats):
     """The fastest of the settings whose ARI is within 0.005 of the best."""
     time.sleep(0.15)  # lets the idle threads of BLAS and OpenMP stop spinning
-    runs = [follow(make, step, batches, repeats) for make in makers]
-    return max((run for run in runs if run[0] >= max(runs)[0] - 0.005), key=lambda run: run[1])
+    runs = [
+        Run(*follow(make, step, batches, repeats), partial(replay, make, step, batches))
+        for make in makers
+    ]
+    best = max(run.ari for run in runs)
+    return max((run for run in runs if run.ari >= best - 0.005), key=lambda run: run.rate)
 
 
-@pytest.mark.parametrize("kind", ["moving", "appearing", "vanishing", "shrinking", "kddcup99"])
-def test_drift(request, record, kind):
-    if kind == "kddcup99":
-        X, truth, count = load_set(request.getfixturevalue("data_folder") / "kddcup99_10pct.npz")
-        truth = np.unique(truth, return_inverse=True)[1]
-        batches = list(zip(*(np.array_split(each, N_BATCHES) for each in (X, truth)), strict=True))
-    else:
-        batches, count = list(drifting(kind)), 10
+def stream_of(request, kind):
+    """The batches, and the most clusters that they hold."""
+    if kind != "kddcup99":
+        return list(drifting(kind)), 10
+    X, truth, count = load_set(request.getfixturevalue("data_folder") / "kddcup99_10pct.npz")
+    truth = np.unique(truth, return_inverse=True)[1]
+    return list(zip(*(np.array_split(each, N_BATCHES) for each in (X, truth)), strict=True)), count
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_drift(request, race, record, kind):
+    batches, count = stream_of(request, kind)
     first, repeats = batches[0][0], 1 if kind == "kddcup99" else 3
     stride, spread = len(first) // RIVER_ROWS, first.var(axis=0).sum() ** 0.5
     thinned = [
         ([dict(enumerate(row)) for row in X[::stride].tolist()], y[::stride]) for X, y in batches
     ]
-    ours = partial(Birch, count, half_life=len(first))
-    own_ari, own_rate = at_its_best([ours], by_birch, batches, 3)
+    ours = at_its_best([partial(Birch, count, half_life=len(first))], by_birch, batches, 1)
     peers = {
         "`MiniBatchKMeans`": at_its_best(
             [partial(MiniBatchKMeans, count, reassignment_ratio=ratio, random_state=0)
@@ -99,21 +122,43 @@ def test_drift(request, record, kind):
             [partial(CluStream, count, 3 * count, time_window=4 * RIVER_ROWS, time_gap=RIVER_ROWS, seed=0)],
             by_river, thinned, 1),
     }  # fmt: skip
-    uncounted = at_its_best(  # as DBSTREAM is
-        [partial(Birch, "auto", half_life=len(first), max_subclusters=most)
-         for most in (100, 200, "auto")], by_birch, batches, 1,
-    )  # fmt: skip
-    runs = {"Ours": (own_ari, own_rate), 'Ours, `"auto"`': uncounted, **peers}
-    best_ari, best_rate = map(max, zip(*peers.values(), strict=True))
-    gain = own_rate / best_rate
-    rates = {name: f"{rate / 1000:,.1f}k" for name, (_, rate) in runs.items()}
+    fastest = max(peers, key=lambda name: peers[name].rate)
+    own, peer = race(ours.again, peers[fastest].again)  # in turns, since their ratio is the result
+    n_rows = sum(len(truth) for _, truth in batches)
+    peers[fastest] = peers[fastest]._replace(rate=n_rows / peer.seconds)
+    uncounted = partial(Birch, "auto", half_life=len(first))  # as DBSTREAM is
+    runs = {
+        "Ours": ours._replace(rate=n_rows / own.seconds),
+        '`"auto"`': at_its_best([uncounted], by_birch, batches, repeats),
+        '`"auto"`, 100 subclusters': at_its_best(
+            [partial(uncounted, max_subclusters=100)], by_birch, batches, repeats
+        ),
+    }
+    behind = max(run.ari for run in peers.values()) - max(run.ari for run in runs.values())
+    runs, gain = runs | peers, peer.seconds / own.seconds
+    rates = {name: f"{run.rate / 1000:,.1f}k" for name, run in runs.items()}
     record("Drifting streams against the fastest peer, in rows a second",
            {"Work": kind, **rates, "Speed-up": f"{gain:.2f}×"}, gain, Target(3), gain)  # fmt: skip
-    scores = {name: f"{ari:.3f}" for name, (ari, _) in runs.items()}
-    own_ari = max(own_ari, uncounted[0])  # the speed above is that with the count
+    scores = {name: f"{run.ari:.3f}" for name, run in runs.items()}
     record("Drifting streams against the best peer, in ARI on each new batch",
-           {"Work": kind, **scores, "Behind by": f"{max(0, best_ari - own_ari):.3f}"},
-           best_ari - own_ari, Target(0.02, None, True))  # fmt: skip
+           {"Work": kind, **scores, "Behind by": f"{max(0, behind):.3f}"},
+           behind, Target(0.02, None, True))  # fmt: skip
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_drift_in_small_batches(request, race, compare, kind):
+    whole, count = stream_of(request, kind)
+    X, truth = map(np.concatenate, zip(*whole, strict=True))
+    batches = list(zip(*(np.array_split(each, len(X) // 250) for each in (X, truth)), strict=True))
+    makers = (
+        partial(Birch, count, half_life=len(whole[0][0])),
+        partial(MiniBatchKMeans, count, random_state=0),
+    )
+    own, peer = race(*(partial(replay, make, by_birch, batches) for make in makers))
+    scores = (mean_ari(batches, each.result) for each in (own, peer))
+    compare("The same streams in batches of 250, against `MiniBatchKMeans`", kind,
+            own.seconds, peer.seconds, Target(3),
+            **{"ARI (peer's)": "{:.3f} ({:.3f})".format(*scores)})  # fmt: skip
 
 
 @pytest.mark.parametrize("n_features", [2, 384])
@@ -166,3 +211,20 @@ def test_what_labels_cost_a_stream(race, compare, n_features, n_rows):
     own, bare = race(learn, partial(learn, compute_labels=False))
     compare("`partial_fit` with `labels_` unread, against `compute_labels=False`",
             f"batches of {n_rows:,} × {n_features}", own.seconds, bare.seconds, Target(1.25, None, True))  # fmt: skip
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_memory_of_an_endless_stream(request, record):
+    n_batches, X = 10**4 if request.config.getoption("--large") else 10**3, blobs(10**5, 2, 9)[0]
+    model, steps = Birch(9, half_life=10**6), iter(range(n_batches))
+
+    def learn(n):
+        for step in itertools.islice(steps, n):
+            by_birch(model, X + 0.01 * step)
+
+    first, rest = (peak_megabytes(partial(learn, n))[0] for n in (n_batches // 10, n_batches))
+    columns = {"Rows": f"{n_batches * len(X):,}", "MB, first tenth": f"{first:.1f}",
+               "MB, the rest": f"{rest:.1f}"}  # fmt: skip
+    record(
+        "Memory that a moving stream adds at its peak", columns, rest - first, Target(1, None, True)
+    )

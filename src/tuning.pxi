@@ -21,6 +21,9 @@ cdef enum:
     FEWEST_TO_PACK = 8  # rows: up to so many are measured sooner than a few centres are laid out
     FEWEST_TO_GROUP = 256  # centres: fewer are screened sooner than a group is chosen
     FEWEST_IN_KD_TREE = 700  # centres: fewer are screened sooner than the tree is descended
+    CACHED_DEPTH = 11  # a deeper k-d tree does not fit in the second-level cache
+    KD_CHUNK = 32768   # rows that are sorted by leaf for such a tree
+    MOST_AROUND = 2048  # centres around a guess; with more, its rows search the slices
     MAX_GROUPS = 1024  # the table of distances between pivots then takes 4 MB
     FEWEST_AS_BYTES = 96  # centres: against fewer, rounding a row costs more than it saves
     NARROWEST_AS_BYTES = 32  # features: on narrower rows, reading the scores takes most time,
@@ -78,6 +81,7 @@ cdef enum:
     SHARED_STEP_WORK = 3000000  # with less, passing the clusters between the cores is a loss
     PATIENCE = 8  # breaths that may fail
 cdef double SPLIT_SHARE = 0.6  # of the largest error: the halves of a split mostly have less
+cdef double KEPT_SHARE = 0.25  # of a cluster's weight and error: with less left, digits are lost
 cdef double MOST_ROUNDING = 0.02  # of the error: more from bytes would begin to misplace points
 cdef double RELISTING_GAIN = 1.5e-2  # of the error: after such a gain, the rivals are listed anew
 # Shares of the error at which a descent stops:

@@ -12,7 +12,8 @@ from .._tree import Snapshot, Summary
 from .._tree.budget import automatic_budget
 from .._tuning import COPIED_BYTES, SMALL_BATCH
 from .phases import find_clusters, given_start, scorer_for
-from .stream import Drift, Followed, better_of, can_follow, centers_follow, follow, suit_budget
+from .stream import Drift, Followed, better_of, can_follow, centers_follow, follow
+from .stream_budget import raise_budget_if_crowded
 
 CUTS = ("max_diameter", "rms_diameter")
 
@@ -147,7 +148,7 @@ class Model:
                 if followed.may_stand:
                     self.settled = None
                     self._version, self._labels = self._seen_version, followed.labels
-            suit_budget(self.summary, len(rows), parameters, pool)
+            raise_budget_if_crowded(self.summary, len(rows), parameters, pool)
             if parameters.compute_labels and table.nbytes <= COPIED_BYTES:
                 self._batch = table.copied(spare, pool)
                 return

@@ -3,8 +3,6 @@
 # Only the points that have changed cluster are dealt out on one thread, and mostly only they are
 # read again.
 
-cdef double KEPT_SHARE = 0.25  # of a cluster's weight and error: with less left, digits are lost
-
 
 cdef inline void measure_members(
     KMeans* kmeans, intp slot, KWorker* worker, bint from_change, intp d

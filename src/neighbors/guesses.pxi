@@ -4,7 +4,6 @@
 # twice the row is. So a run meets the few centres around its guess, and the slices not at all.
 
 cdef enum:
-    MOST_AROUND = 2048  # centres around a guess; with more, its rows search the slices
     RUN_BATCH = 16      # runs whose guesses are scored together
 
 cdef struct Run:

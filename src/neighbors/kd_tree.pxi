@@ -6,8 +6,6 @@ cdef enum:
     KD_LEAF = 16       # centres in a leaf, at most: whole vectors at every SIMD level
     KD_FEATURES = 4
     KD_BATCH = 16      # rows that descend together, so that their cache misses overlap
-    CACHED_DEPTH = 11  # a deeper tree does not fit in the second-level cache
-    KD_CHUNK = 32768   # rows that are sorted by leaf for such a tree
     KD_TASK_LEVEL = 7  # each subtree from this level down is built by one task
 
 cdef struct KdTree:
