@@ -224,7 +224,7 @@ def _pieces(X: Matrix, sample_weight: Matrix, for_each_partition: bool = False) 
 def _one_for_each_row(sample_weight: Matrix, X: Matrix) -> Matrix:
     """The weights as an array in the chunks of X, whose lengths are known."""
     weights = da.asarray(sample_weight)
-    if np.isnan(weights.shape[0]):
+    if np.isnan(weights.shape).any():
         weights = weights.copy().compute_chunk_sizes()
     if weights.shape != X.shape[:1]:
         raise ValueError(f"sample_weight has shape {weights.shape}, but there are {len(X)} rows")

@@ -37,9 +37,6 @@ class Model:
         self._batch: Table | None = None  # a copy of the last one, to label when that is asked for
         # Since the last global step. None once the clusters have missed some rows.
         self.drift: Drift | None = None if self._version is None else Drift.at_first(parameters)
-        # While a global step is pending, the running means as they last stood. The rows that have
-        # called for the step may have dragged one far from the cluster that its id names.
-        self.settled: Partition | None = None
         self.was_read = not is_pending  # since the last batch
         self._seen_version = summary.core.version  # as the last update left the tree
         self._scorer: tuple[Snapshot, Scorer] | None = None
@@ -49,9 +46,14 @@ class Model:
         """Whether the tree has changed since the clusters were found."""
         return self._version != self.summary.core.version
 
+    @property
+    def has_seen_every_row(self) -> bool:
+        """Not if some went straight into the tree, or an update was interrupted."""
+        return self._seen_version == self.summary.core.version
+
     def labels(self) -> Indices | None:
         """Of the rows that were fitted, or of the last batch."""
-        if self._seen_version != self.summary.core.version:  # rows went straight into the tree
+        if not self.has_seen_every_row:
             return None
         self.was_read |= self._labels is not None
         if self._labels is None and self._batch is not None:
@@ -140,40 +142,39 @@ class Model:
                 self.summary.insert(rows, pool, in_stream=True)
             self.parameters, self._labels, self.was_read = parameters, None, False
             self.drift, spare, self._batch = None, self._batch, None
-            self._seen_version = self.summary.core.version
+            self._seen_version, before = self.summary.core.version, self.latest
             if followed is not None:
-                if self.settled is None and centers_follow(parameters):
-                    self.settled = self.latest
                 self.latest, self.drift = followed.partition, followed.drift
                 if followed.may_stand:
-                    self.settled = None
                     self._version, self._labels = self._seen_version, followed.labels
-            raise_budget_if_crowded(self.summary, len(rows), parameters, pool)
             if parameters.compute_labels and table.nbytes <= COPIED_BYTES:
                 self._batch = table.copied(spare, pool)
-                return
-        if parameters.compute_labels and len(self.summary) and self._labels is None:
+            raise_budget_if_crowded(self.summary, len(rows), parameters, pool)
+        if followed is not None and followed.may_lose_ids:
+            self._find_clusters(parameters, before, self.drift)
+        if (
+            parameters.compute_labels
+            and self._batch is None
+            and len(self.summary)
+            and self._labels is None
+        ):
             self._labels = self._labels_of(table, self.partition())
 
     def _followed(
         self, rows: core.Rows, parameters: Parameters, pool: core.ThreadPool
     ) -> Followed | None:
         """Scanning a batch pays only if the clusters are in use, or the batch is small."""
-        if (
-            self.latest is None
-            or self.drift is None
-            or not (
-                self._seen_version == self.summary.core.version
-                and can_follow(parameters)
-                and parameters.give_same_clusters(self.parameters)
-                and (self.was_read or len(rows) <= SMALL_BATCH)
-            )
-        ):
+        is_wanted = self.was_read or len(rows) <= SMALL_BATCH
+        is_possible = can_follow(parameters) and self._are_current_by(parameters)
+        if self.latest is None or self.drift is None or not (is_wanted and is_possible):
             return None
         kept = 1.0
         if self.summary.decay is not None:
             rows, kept = self.summary.decay.as_of_the_last(rows)
         return follow(self.latest, self.drift, rows, kept, parameters, pool)
+
+    def _are_current_by(self, parameters: Parameters) -> bool:
+        return self.has_seen_every_row and parameters.give_same_clusters(self.parameters)
 
     def _labels_of(self, table: Table, partition: Partition) -> Indices:
         with self.pool() as pool:
@@ -182,14 +183,12 @@ class Model:
     def run_global_step(self, parameters: Parameters) -> Partition:
         """The clusters start from those so far, and keep their ids."""
         self._check_change(parameters)
-        is_followed = (
-            self._seen_version == self.summary.core.version
-            and parameters.give_same_clusters(self.parameters)
-        )
         previous = self.latest or given_start(
             parameters, self.summary.preprocessor, self.feature_names
         )
-        return self._find_clusters(parameters, previous, self.drift if is_followed else None)
+        return self._find_clusters(
+            parameters, previous, self.drift if self._are_current_by(parameters) else None
+        )
 
     def recluster(self, given: dict[str, Any]) -> None:
         parameters = Parameters.checked(**given | {"init": None})
@@ -205,25 +204,23 @@ class Model:
     def _find_clusters(
         self, parameters: Parameters, previous: Partition | None, drift: Drift | None
     ) -> Partition:
-        """With `drift`, the previous clusters have followed every row."""
+        """`previous` gives the ids. With `drift`, the latest clusters have followed every row."""
         tree = self.summary.snapshot()
         if not len(tree.subclusters.weights):
             raise ValueError("there are no rows to cluster: each has a missing value, or no weight")
         with thread_pool(parameters.n_jobs) as pool:
-            partition = find_clusters(
-                tree, parameters, pool, None, previous and (self.settled or previous)
-            )
-            if drift is None or previous is None:
+            partition = find_clusters(tree, parameters, pool, None, previous)
+            if drift is None or self.latest is None:
                 drift = Drift.at_first(parameters)
             else:
-                drift = drift.after_review(previous, partition, parameters)
+                drift = drift.after_review(self.latest, partition, parameters)
                 if centers_follow(parameters):
-                    partition = better_of(previous, partition, tree.subclusters, pool)
+                    partition = better_of(self.latest, partition, tree.subclusters, pool)
         if self._seen_version != tree.version:
             self._batch = None
         self.drift, self._seen_version = drift, tree.version
         self.parameters, self.latest, self._labels = parameters, partition, None
-        self._version, self.settled = tree.version, None
+        self._version = tree.version
         return partition
 
     def _check_change(self, parameters: Parameters) -> None:

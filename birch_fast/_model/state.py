@@ -6,7 +6,6 @@ from typing import Any, NoReturn
 import numpy as np
 
 from .._feature import CFArray
-from .._input import Floats
 from .._labelling import Dendrogram, Mixture, NearestTarget, Partition, Rule, Scorer
 from .._parameters import Parameters, migrated
 from .._storage import ArrayReader, State
@@ -14,8 +13,6 @@ from .._tree import Summary
 from .model import Model
 from .phases import distance_limits
 from .stream import Drift
-
-FIGURES = "centers", "weights", "radii", "inertia"
 
 
 @dataclass(frozen=True)
@@ -45,12 +42,13 @@ def state_of(model: Model) -> State:
         parameters=parameters, feature_names=model.feature_names, pending=model.is_pending
     )
     optional: dict[str, Any] = {"labels": model.known_labels(), "init": parameters.pop("init")}
-    header["stream"] = {"drift": model.drift, "was_read": model.was_read}
+    header["stream"] = {
+        "drift": model.drift if model.has_seen_every_row else None,
+        "was_read": model.was_read,
+    }
     if model.latest is not None:
         header["rule"], more = _partition_arrays(model.latest, model)
         optional |= more
-    if model.settled is not None:
-        optional |= {f"settled_{name}": getattr(model.settled, name) for name in FIGURES}
     arrays.update(
         {name: np.asarray(value) for name, value in optional.items() if value is not None}
     )
@@ -59,7 +57,8 @@ def state_of(model: Model) -> State:
 
 def _partition_arrays(partition: Partition, model: Model) -> tuple[str, dict[str, Any]]:
     """Also the name of its rule."""
-    arrays = {f"cluster_{name}": getattr(partition, name) for name in FIGURES}
+    names = "centers", "weights", "radii", "inertia"
+    arrays = {f"cluster_{name}": getattr(partition, name) for name in names}
     if not model.is_pending:
         arrays["cluster_subcluster_labels"] = model.subcluster_labels(partition)
         if partition.dendrogram is not None:
@@ -104,11 +103,6 @@ def model_from_state(state: State, check: bool, foreign: object = None) -> Model
         drift = stream["drift"]
         model.drift = None if drift is None else Drift._make(map(float, drift))
         model.was_read = bool(stream["was_read"])
-    if "settled_centers" in reader.arrays:
-        figures = _read_figures(reader, "settled")
-        model.settled = Partition(*figures, NearestTarget(figures[0]), np.empty(0, np.intp))
-        if check:
-            _require_usable(model.settled.rule)
     return model
 
 
@@ -126,12 +120,6 @@ def _require_usable(rule: Rule) -> None:
             raise ValueError("a covariance is not positive definite")
 
 
-def _read_figures(reader: ArrayReader, prefix: str) -> tuple[Floats, Floats, Floats, float]:
-    centers = reader.centers(f"{prefix}_centers")
-    weights, radii = (reader.floats(f"{prefix}_{name}", (len(centers),)) for name in FIGURES[1:3])
-    return centers, weights, radii, float(reader.floats(f"{prefix}_inertia", ()))
-
-
 def _read_partition(
     reader: ArrayReader,
     summary: Summary,
@@ -139,7 +127,7 @@ def _read_partition(
     kind: str | None,
     is_pending: bool,
 ) -> Partition:
-    centers, weights, radii, inertia = _read_figures(reader, "cluster")
+    centers = reader.centers("cluster_centers")
     count, labels, dendrogram = len(centers), np.empty(0, np.intp), None
     if not is_pending:
         labels = reader.indices("cluster_subcluster_labels", len(summary), count)
@@ -175,6 +163,8 @@ def _read_partition(
         )
         cutoff = float(reader.floats("score_cutoff", (), low=-np.inf))
         outliers = outliers._replace(scorer=Scorer(points, shares, softening), min_score=cutoff)
+    weights, radii = (reader.floats(f"cluster_{name}", (count,)) for name in ("weights", "radii"))
+    inertia = float(reader.floats("cluster_inertia", ()))
     return Partition(centers, weights, radii, inertia, rule, labels, dendrogram, outliers)
 
 

@@ -42,6 +42,7 @@ class Followed(NamedTuple):
     partition: Partition
     drift: Drift
     may_stand: bool  # without a global step
+    may_lose_ids: bool  # unless that runs now: far rows are dragging a centre from its cluster
     labels: Indices | None  # of the batch, where the scan has given them
 
 
@@ -77,15 +78,16 @@ def follow(
         added = max(added, float(rows.row_weights(0, len(rows)).sum()))
         inertia, most_excess = partition.inertia * kept + totals.inertia, tuning.UNEXPECTED_ERROR
     drift = Drift(drift.allowance, drift.weight + added, excess)
+    fits = abs(excess) <= most_excess * inertia
     may_stand = (
-        drift.weight <= drift.allowance * (before * kept + added)
-        and abs(excess) <= most_excess * inertia
+        fits
+        and drift.weight <= drift.allowance * (before * kept + added)
         and len(centers) >= (parameters.count or 0)
     )
     followed = Partition(
         centers, weights, radii, inertia, rule, NO_LABELS, None, partition.outliers
     )
-    return Followed(followed, drift, may_stand, labels)
+    return Followed(followed, drift, may_stand, moves and not fits, labels)
 
 
 def better_of(

@@ -16,15 +16,17 @@ cdef void copy_task(void* argument, intp task, intp _worker) noexcept nogil:
 
 
 def copy_array(target, source, ThreadPool pool not None):
-    """`target[...] = source`, for two arrays of one shape and type."""
+    """`target[...] = source`."""
     if source.nbytes < 4 * COPIED_AT_ONCE or not (
-        source.strides == target.strides and source.flags.forc and target.shape == source.shape
+        source.flags.forc and target.flags.writeable
+        and (source.dtype, source.shape, source.strides)
+        == (target.dtype, target.shape, target.strides)
     ):
         target[...] = source
         return
     cdef Copying job = Copying(
         <uint8_t*>strided_array_of(target).data, <const uint8_t*>strided_array_of(source).data,
-        min(source.nbytes, target.nbytes),
+        source.nbytes,
     )
     with nogil:
         run_tasks(&pool.threads, copy_task, &job, ceil_div(job.nbytes, COPIED_AT_ONCE), job.nbytes)

@@ -169,7 +169,7 @@ cdef void convert_columns(const Source* source, intp first, intp n, double* out)
             later = columns + (i if i < end else i - end)
             ahead[c] = later.data + (first + LINE - 1 + (0 if i < end else n)) * later.step
         step = later.step
-        for row in range(0, n - n % LINE, 8):
+        for row in range(0, n - n % LINE, 8):  # LINE: only a literal step makes a C loop
             for across in range(0, width, 8):
                 for c in range(LINE):
                     prefetch(ahead[across + c] + row * step)

@@ -29,7 +29,7 @@ cdef class Rows:
     cdef Source source
     cdef Arena arena
     cdef object data, names
-    cdef Rows whole  # of an aged view that has all its rows
+    cdef Rows whole  # the rows that this is an aged view of, if it has them all
     cdef const double[::1] weights, divisors, fill
     cdef public object scored  # a scorer and its scores, since a fit scans the same rows again
     cdef const intp[::1] order
@@ -123,7 +123,7 @@ cdef class Rows:
     def aged(self, intp start, intp n_rows, double first, double step):
         """Some of these rows, whose weights are multiplied by 2 ** (first + i * step).
 
-        No factor is 0, which would make a row absent and excuse its bad values.
+        None falls to 0, which would make a row absent and excuse its bad values.
         """
         cdef Rows window = self.view()
         cdef double[::1] weights = np.empty(n_rows + 1)
@@ -140,11 +140,12 @@ cdef class Rows:
             for j in range(min(run, n_rows - i * run)):
                 weights[i * run + j] = factor * ratios[j]
         for i in range(n_rows if self.source.weights != NULL else 0):
-            weights[i] *= self.source.weights[start + i]
+            factor = self.source.weights[start + i]
+            weights[i] = max(weights[i] * factor, min(factor, DBL_MIN))
         window.weights, window.source.weights = weights.base[:n_rows], &weights[0]
         window.source.start, window.source.n_rows = self.source.start + start, n_rows
         window.source.first_row += start
-        if n_rows == self.source.n_rows and self.source.weights == NULL:
+        if n_rows == self.source.n_rows:
             window.whole = self
         return window
 

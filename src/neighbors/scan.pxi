@@ -157,7 +157,7 @@ cdef void add_up_parts(Scan* scan, PartialSums* result, Threads* threads) noexce
 
 
 cdef inline bint needs_distances(const Scan* scan) noexcept nogil:
-    """A search by groups rules some out by the distance to another's centre."""
+    """For sums, output or outliers, or for a search by groups, which prunes by them."""
     return (
         scan.centers != NULL or scan.sq_distances != NULL or scan.reaches != NULL
         or scan.index.n_groups > 0

@@ -42,7 +42,7 @@ cdef struct Workspace:
     void* scores   # n_vectors for each row
     double* zeros  # sparse only: a dense row of zeros
     double norms[TILE_ROWS]
-    bint may_skip_distances  # and write 0, for rows that the screen proves to be good
+    bint may_skip_distances  # a search may then give 0 for a row that it has proved finite
 
 
 cdef inline double score_error(intp n_values) noexcept nogil:

@@ -22,31 +22,33 @@ def match_ids(
     intp n_ids,
 ):
     """A distinct id below `n_ids` for each of `count` clusters. A label of -1 is no cluster."""
-    cdef intp i, old, label, n = 0, d = points.shape[1], unused = 0
+    cdef intp i, point, old, label, n = 0, d = points.shape[1], unused = 0
     cdef double usual, least = INFINITY
     cdef intp[::1] ids = np.full(count, -1, np.intp)
     cdef Arena arena = Arena(NULL)
     cdef Keyed* pairs
     cdef double* overlaps
+    cdef double* apart  # each point's squared distance from its earlier centre
     cdef bint* is_taken
     if not points.shape[0] == weights.shape[0] == labels.shape[0] == old_labels.shape[0] or (
-        n_ids < count
+        n_ids < count or old_centers.shape[1] != d or old_radii.shape[0] != old_centers.shape[0]
     ):
         raise ValueError("every point needs both labels, and every cluster an id")
     try:
         pairs = <Keyed*>allocate(&arena, points.shape[0], sizeof(Keyed))
         overlaps = allocate_doubles(&arena, points.shape[0])
+        apart = allocate_doubles(&arena, points.shape[0])
         is_taken = <bint*>allocate_zeroed(&arena, n_ids, sizeof(bint))
         for i in range(points.shape[0]):
             old = old_labels[i]
             if 0 <= labels[i] < count and 0 <= old < min(n_ids, old_centers.shape[0]):
                 pairs[n], n = Keyed(labels[i] * n_ids + old, i), n + 1
-                overlaps[i] = sq_distance(&points[i, 0], &old_centers[old, 0], d)
-                least = min(least, overlaps[i])
+                apart[i] = sq_distance(&points[i, 0], &old_centers[old, 0], d)
+                least = min(least, apart[i])
         for i in range(n):  # a new cluster falls to some old one too, but from far away
-            label = pairs[i].index
-            usual = old_radii[old_labels[label]] ** 2 + least + 1e-300
-            overlaps[label] = weights[label] * (usual / (usual + overlaps[label])) ** 2
+            point = pairs[i].index
+            usual = old_radii[old_labels[point]] ** 2 + least + 1e-300
+            overlaps[point] = weights[point] * (usual / (usual + apart[point])) ** 2
         for i in range(add_up_pairs(pairs, overlaps, n)):
             label, old = pairs[i].index // n_ids, pairs[i].index % n_ids
             if ids[label] < 0 and not is_taken[old]:

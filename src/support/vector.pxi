@@ -86,26 +86,9 @@ cdef inline void add_term(
         total[0] = total[0] + abs_d(x)
 
 
-cdef inline void add_few_terms(
-    Term term, double* totals, const double* a, const double* b, intp n, intp width
-) noexcept nogil:
-    """The `width` values that follow the wider pieces, if those leave as many."""
-    cdef intp j, at = n & -2 * width
-    cdef double x
-    if width >= DOUBLE_LANES or not n & width:
-        return
-    for j in range(width):
-        x = a[at + j] if term == SQUARE or term == ABSOLUTE else a[at + j] - b[at + j]
-        if term == SQUARED_DIFFERENCE or term == SQUARE:
-            totals[j] = add_square(totals[j], x)
-        else:
-            totals[j] += fabs(x)
-
-
 cdef inline double sum_terms(Term term, const double* a, const double* b, intp n) noexcept nogil:
     cdef vdouble totals[4]
-    cdef double[4] rest = [-0.0, -0.0, -0.0, -0.0]
-    cdef double total = -0.0
+    cdef double x, total = -0.0
     cdef intp i = 0, part
     if n >= DOUBLE_LANES:
         for part in range(4):
@@ -118,11 +101,9 @@ cdef inline double sum_terms(Term term, const double* a, const double* b, intp n
             add_term(term, &totals[0], a + i, b + i)
             i += DOUBLE_LANES
         total = sum_d((totals[0] + totals[1]) + (totals[2] + totals[3]))
-    if left_over(n):
-        add_few_terms(term, rest, a, b, n, 4)
-        add_few_terms(term, rest, a, b, n, 2)
-        add_few_terms(term, rest, a, b, n, 1)
-        total += (rest[0] + rest[2]) + (rest[1] + rest[3])
+    for i in range(whole_vectors(n), whole_vectors(n) + left_over(n)):
+        x = a[i] if term == SQUARE or term == ABSOLUTE else a[i] - b[i]
+        total = add_square(total, x) if term in (SQUARED_DIFFERENCE, SQUARE) else total + fabs(x)
     return total
 
 
@@ -138,7 +119,7 @@ cdef inline void offset_few(
     double* out, const double* base, double factor, const double* a, const double* b, intp n,
     intp width,
 ) noexcept nogil:
-    """As `add_few_terms`. All are read before any is written, so that they move as one vector."""
+    """The `width` values that any wider pieces leave. Read first, they move as one vector."""
     cdef double values[4]
     cdef intp j, at = n & -2 * width
     if width < DOUBLE_LANES and n & width:

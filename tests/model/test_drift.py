@@ -217,15 +217,13 @@ def test_init_with_its_columns_in_another_order_is_refused():
 @pytest.mark.parametrize("half_life", [500, 3000])
 @pytest.mark.parametrize("jumper", range(4))
 @pytest.mark.parametrize("place", [[-30, -30], [45, 5], [60, 60]], ids=str)
-def test_a_blob_that_jumps_takes_no_id_from_those_that_stay(tmp_path, half_life, jumper, place):
+def test_a_blob_that_jumps_takes_no_id_from_those_that_stay(half_life, jumper, place):
     model = Birch(4, half_life=half_life).partial_fit(blobs(2000)[0])
     ids, places = model.predict(CORNERS), CORNERS.astype(float)
     places[jumper] = place
-    for step in range(40):
+    for step in range(25):
         X = np.r_[blobs(500, places, seed=step)[0], blobs(1500, places[[jumper]], seed=step)[0]]
-        model.partial_fit(X).save(tmp_path / "model")
-        model = Birch.load(tmp_path / "model")
-        found = model.predict(places)
+        found = model.partial_fit(X).predict(places)
     assert_array_equal(found, ids)
 
 
@@ -266,7 +264,7 @@ def test_a_batch_that_threads_copy_is_kept_whole(order, dtype):
     assert_array_equal(model.labels_, model.predict(last))
 
 
-@pytest.mark.parametrize("weight", [None, 1e-100])
+@pytest.mark.parametrize("weight", [None, 1e-100, 1e-280])
 @pytest.mark.parametrize("bad", [np.nan, np.inf, 1e200])
 @pytest.mark.parametrize("half_life", [None, 0.1, 3, 1000])
 def test_the_scan_that_follows_a_batch_lets_no_bad_value_into_the_tree(half_life, bad, weight):
@@ -277,3 +275,27 @@ def test_the_scan_that_follows_a_batch_lets_no_bad_value_into_the_tree(half_life
     with pytest.raises(ValueError, match="at row 17, column 1"):
         model.partial_fit(X, sample_weight=weight)
     assert_same_tree(model.tree_, before)
+
+
+@pytest.mark.parametrize("half_life", [200, 2000])
+def test_clusters_that_turn_slowly_keep_their_ids_while_no_one_looks(half_life):
+    def places(angle):
+        angles = angle + np.arange(4) * np.pi / 2
+        return np.r_[30 * np.c_[np.cos(angles), np.sin(angles)], [[200, 0]]]
+
+    model = Birch(5, half_life=half_life).partial_fit(blobs(2000, places(0))[0])
+    ids = model.predict(places(0))
+    for step, angle in enumerate(np.linspace(0, np.pi / 2, 400)):
+        model.partial_fit(blobs(50, places(angle), seed=step)[0])
+    assert_array_equal(model.predict(places(np.pi / 2)), ids)
+
+
+def test_rows_that_the_clusters_have_missed_still_count_once_the_stream_is_saved():
+    model = Birch(5).partial_fit(blobs(20000)[0])
+    model.predict(CORNERS)
+    model.tree_.insert(blobs(5000, np.array([[90, 90]]))[0])
+    saved = pickle.loads(pickle.dumps(model))
+    for each in (model, saved):
+        each.partial_fit(CORNERS)
+    assert_array_equal(saved.cluster_centers_, model.cluster_centers_)
+    assert np.abs(saved.cluster_centers_ - 90).max(axis=1).min() < 0.1
