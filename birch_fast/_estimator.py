@@ -250,7 +250,7 @@ class Birch(BirchBase):
         """
         parameters = self._parameters()
         if X is None:
-            model_of(self._clustering).run_global_step(parameters)
+            model_of(self._clustering).review(parameters)
         elif self.__sklearn_is_fitted__():
             model_of(self._model).update(self._read_like_fitted(X, sample_weight), parameters)
         else:

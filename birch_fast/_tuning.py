@@ -73,6 +73,7 @@ EM_SCANS = 4, 1e-3  # on rows that each scan must read again
 EM_ROWS_PER_VALUE = 50  # in the sample, for each value of a mean; one full scan then follows
 FEWEST_EM_ROWS = 20000  # fewer save next to no time
 EM_ROWS_PER_SUBCLUSTER = 3  # with more, the summary's own unevenness would pass for clusters
+EM_CLEAR_GAIN = 0.01  # in mean log-likelihood, for each feature: less is no reason to relabel
 BIC_AXES = 8  # principal axes that choose the count: full covariances in more cost too much to pay
 
 # Reading

@@ -37,13 +37,18 @@ class Elliptical(LinkageCut):
         if count is None:
             labels = _labels_by_bic(points, tree, self.parameters.min_cluster_size, pool)
             starts = [labels]
-        elif start is not None:
+        elif start is not None and not start.weights.any():  # given centres are only improved
             nearest = NearestTarget(start.centers).label_points(points.centers, pool)
             starts = [k_means(points, count, pool, nearest, 0)]
         else:
             hierarchy = Hierarchy.over(points, tree, None, pool, is_whole=True)
             starts = [k_means(points, count, pool), hierarchy.cut(count, pool)]
-        mixture, _ = _best_mixture(points, tree, starts, pool)
+        mixture, likelihood = _best_mixture(points, tree, starts, pool)
+        if start is not None and isinstance(start.rule, Mixture):
+            present, estimator = replace(start.rule, limit=np.inf), _start_estimator(points, tree)
+            improved, its_likelihood = _after_em(present, estimator, points, pool)
+            if its_likelihood >= likelihood - tuning.EM_CLEAR_GAIN * d:
+                mixture = improved
         if self.parameters.outliers is True:
             mixture = replace(mixture, limit=self.parameters.outlier_factor**2 * d)
         labels = mixture.label_points(points.centers, pool)
@@ -86,24 +91,31 @@ def _estimator(points: CFArray, tree: Snapshot) -> Estimator:
     return Estimator(tree.rows_per_weight, points.weights @ offsets**2 / total, inner)
 
 
+def _start_estimator(points: CFArray, tree: Snapshot) -> Estimator:
+    """Subclusters tell no more about a covariance than a few rows each would."""
+    estimator = _estimator(points, tree)
+    most = tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights) / points.weights.sum()
+    return estimator._replace(rows_per_weight=min(estimator.rows_per_weight, most))
+
+
+def _after_em(
+    mixture: Mixture, estimator: Estimator, points: CFArray, pool: core.ThreadPool
+) -> tuple[Mixture, float]:
+    """Also its mean log-likelihood, of the rows and not only of the subclusters' centres."""
+    rows = rows_of(points.centers, points.weights)
+    mixture, likelihood = estimator.descend(
+        mixture, lambda m: m.expect(rows, pool), *tuning.EM_START_STEPS
+    )
+    precisions = np.einsum("kii->k", np.linalg.inv(mixture.covariances))
+    return mixture, float(likelihood - estimator.inner_variance * (mixture.shares @ precisions) / 2)
+
+
 def _best_mixture(
     points: CFArray, tree: Snapshot, starts: list[Indices], pool: core.ThreadPool
 ) -> tuple[Mixture, float]:
-    """Also its mean log-likelihood, of the rows and not only of the subclusters' centres."""
-    estimator, rows = _estimator(points, tree), rows_of(points.centers, points.weights)
-    # Subclusters tell no more about a covariance than so many rows would.
-    most = tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights) / points.weights.sum()
-    estimator = estimator._replace(rows_per_weight=min(estimator.rows_per_weight, most))
-    found = []
-    for labels in starts:
-        mixture, likelihood = estimator.descend(
-            estimator.from_labels(points, labels), lambda m: m.expect(rows, pool),
-            *tuning.EM_START_STEPS,
-        )  # fmt: skip
-        precisions = np.einsum("kii->k", np.linalg.inv(mixture.covariances))
-        found.append(
-            (mixture, likelihood - estimator.inner_variance * (mixture.shares @ precisions) / 2)
-        )
+    estimator = _start_estimator(points, tree)
+    mixtures = (estimator.from_labels(points, labels) for labels in starts)
+    found = (_after_em(mixture, estimator, points, pool) for mixture in mixtures)
     return max(found, key=lambda each: each[1])
 
 

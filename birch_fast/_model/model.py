@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 from .._global import step_for
+from .._global.ids import restore_given_ids
 from .._input import Indices, Table, rows_of
 from .._labelling import Dendrogram, Mixture, Partition, Scorer
 from .._parameters import Parameters
@@ -37,7 +38,6 @@ class Model:
         self._batch: Table | None = None  # a copy of the last one, to label when that is asked for
         # Since the last global step. None once the clusters have missed some rows.
         self.drift: Drift | None = None if self._version is None else Drift.at_first(parameters)
-        self.was_read = not is_pending  # since the last batch
         self._seen_version = summary.core.version  # as the last update left the tree
         self._scorer: tuple[Snapshot, Scorer] | None = None
 
@@ -55,7 +55,6 @@ class Model:
         """Of the rows that were fitted, or of the last batch."""
         if not self.has_seen_every_row:
             return None
-        self.was_read |= self._labels is not None
         if self._labels is None and self._batch is not None:
             self._labels = self._labels_of(self._batch, self.partition())
         return self._labels
@@ -76,7 +75,6 @@ class Model:
 
     def partition(self) -> Partition:
         """The clusters of the tree as it stands. This runs a pending global step."""
-        self.was_read = True
         if self.is_pending or self.latest is None:
             return self.run_global_step(self.parameters)
         return self.latest
@@ -140,7 +138,7 @@ class Model:
             followed = self._followed(rows, parameters, pool)
             with phase(pool, parameters.progress, "building the tree", table.n_rows):
                 self.summary.insert(rows, pool, in_stream=True)
-            self.parameters, self._labels, self.was_read = parameters, None, False
+            self.parameters, self._labels = parameters, None
             self.drift, spare, self._batch = None, self._batch, None
             self._seen_version, before = self.summary.core.version, self.latest
             if followed is not None:
@@ -163,8 +161,8 @@ class Model:
     def _followed(
         self, rows: core.Rows, parameters: Parameters, pool: core.ThreadPool
     ) -> Followed | None:
-        """Scanning a batch pays only if the clusters are in use, or the batch is small."""
-        is_wanted = self.was_read or len(rows) <= SMALL_BATCH
+        """Scanning a batch pays only while the clusters are up to date, or the batch is small."""
+        is_wanted = not self.is_pending or len(rows) <= SMALL_BATCH
         is_possible = can_follow(parameters) and self._are_current_by(parameters)
         if self.latest is None or self.drift is None or not (is_wanted and is_possible):
             return None
@@ -189,6 +187,12 @@ class Model:
         return self._find_clusters(
             parameters, previous, self.drift if self._are_current_by(parameters) else None
         )
+
+    def review(self, parameters: Parameters) -> None:
+        """Run the global step, unless nothing has changed since the last one."""
+        has_new_rows = self.is_pending or self.drift is None or self.drift.weight > 0
+        if has_new_rows or not self._are_current_by(parameters):
+            self.run_global_step(parameters)
 
     def recluster(self, given: dict[str, Any]) -> None:
         parameters = Parameters.checked(**given | {"init": None})
@@ -216,12 +220,21 @@ class Model:
                 drift = drift.after_review(self.latest, partition, parameters)
                 if centers_follow(parameters):
                     partition = better_of(self.latest, partition, tree.subclusters, pool)
+            if previous is not None and self.latest is not None and self._has_all_rows(tree):
+                start = given_start(parameters, self.summary.preprocessor, self.feature_names)
+                if start is not None and can_follow(parameters):
+                    may_retire = parameters.count is None
+                    partition = restore_given_ids(partition, start, may_retire, pool)
         if self._seen_version != tree.version:
             self._batch = None
         self.drift, self._seen_version = drift, tree.version
         self.parameters, self.latest, self._labels = parameters, partition, None
         self._version = tree.version
         return partition
+
+    def _has_all_rows(self, tree: Snapshot) -> bool:
+        """Whether the stream has yet to forget its first rows, and so where it started."""
+        return self.summary.decay is None or tree.n_rows < self.summary.decay.memory
 
     def _check_change(self, parameters: Parameters) -> None:
         """A stream may change its parameters only as far as the tree allows."""

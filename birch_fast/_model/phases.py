@@ -141,11 +141,18 @@ def _with_outlier_rule(
 def _check_scale(subclusters: CFArray) -> None:
     if subclusters.sse.max() < SMALLEST_SCALE**2:
         largest = np.abs(subclusters.centers).max()
-        if largest > 0 and largest * np.sqrt(min(subclusters.weights.max(), 1)) < SMALLEST_SCALE:
+        heaviest = subclusters.weights.max()
+        if largest * np.sqrt(min(heaviest, 1)) >= SMALLEST_SCALE or largest == 0:
+            return
+        if np.sqrt(heaviest) < largest:
             raise ValueError(
-                f"the values of X are near {largest:.0e}, where squared distances underflow. "
-                "Multiply the data by a constant, or pass a small one as feature_scale"
+                f"the weights are near {heaviest:.0e}, where weighted squares underflow. "
+                "Multiply sample_weight by a constant"
             )
+        raise ValueError(
+            f"the values of X are near {largest:.0e}, where squared distances underflow. "
+            "Multiply the data by a constant, or pass a small one as feature_scale"
+        )
 
 
 def _warn_if_too_few(partition: Partition, tree: Snapshot, parameters: Parameters) -> None:

@@ -42,10 +42,7 @@ def state_of(model: Model) -> State:
         parameters=parameters, feature_names=model.feature_names, pending=model.is_pending
     )
     optional: dict[str, Any] = {"labels": model.known_labels(), "init": parameters.pop("init")}
-    header["stream"] = {
-        "drift": model.drift if model.has_seen_every_row else None,
-        "was_read": model.was_read,
-    }
+    header["drift"] = model.drift if model.has_seen_every_row else None
     if model.latest is not None:
         header["rule"], more = _partition_arrays(model.latest, model)
         optional |= more
@@ -99,10 +96,9 @@ def model_from_state(state: State, check: bool, foreign: object = None) -> Model
         else None
     )
     model = Model(summary, parameters, names, partition, labels, is_pending)
-    if stream := state.header.get("stream"):
-        drift = stream["drift"]
+    if "drift" in state.header:
+        drift = state.header["drift"]
         model.drift = None if drift is None else Drift._make(map(float, drift))
-        model.was_read = bool(stream["was_read"])
     return model
 
 

@@ -27,24 +27,36 @@ class Decay:
         """Rows between two scalings."""
         return math.ceil(min(max(SHORTEST_EPOCH, self.half_life), 8 * self.half_life, 2**62))
 
+    @property
+    def memory(self) -> int:
+        """As many rows of equal weight would be as informative."""
+        return math.ceil(min(2 * self.half_life / math.log(2), 2**62))
+
     def pieces(self, rows: core.Rows, tree: core.CoreTree) -> Iterator[core.Rows]:
         """The rows with their growing weights, to insert in turn. The tree fades between them."""
-        memory = 2 * self.half_life / math.log(2)  # as many equal rows would be as informative
-        start = int(max(len(rows) - FORGOTTEN * self.half_life - 1, 0)) // self.epoch * self.epoch
-        if start and rows.given_weights is None and not rows.may_skip:
-            tree.fade(2.0**-FORGOTTEN, self.least_threshold, math.ceil(memory))
+        places = rows.present()  # an absent row ages nothing
+        n_rows = len(rows) if places is None else len(places)
+        start = int(max(n_rows - FORGOTTEN * self.half_life - 1, 0)) // self.epoch * self.epoch
+        if start and rows.given_weights is None:
+            tree.fade(2.0**-FORGOTTEN, self.least_threshold, self.memory)
         else:
             start = 0
-        while start < len(rows):
+        while start < n_rows:
             if self.age >= self.epoch:
-                tree.fade(1 / self.growth, self.least_threshold, math.ceil(min(memory, 2**62)))
+                tree.fade(1 / self.growth, self.least_threshold, self.memory)
                 self.age = 0
-            n = min(self.epoch - self.age, len(rows) - start, 2**20)
-            piece = rows.aged(start, n, (self.age + 1) / self.half_life, 1 / self.half_life)
+            n = min(self.epoch - self.age, n_rows - start, 2**20)
+            first, step = (self.age + 1) / self.half_life, 1 / self.half_life
+            if places is None:
+                piece = rows.aged(start, n, first, step)
+            else:
+                own = places[start : start + n]
+                piece = rows.aged(own[0], own[-1] + 1 - own[0], first, step, own)
             start, self.age = start + n, self.age + n
             yield piece
 
     def as_of_the_last(self, rows: core.Rows) -> tuple[core.Rows, float]:
         """The rows with their true weights, and what is left of those before them."""
-        step = 1 / self.half_life
-        return rows.aged(0, len(rows), (1 - len(rows)) * step, step), 2.0 ** (-len(rows) * step)
+        places, step = rows.present(), 1 / self.half_life
+        n_rows = len(rows) if places is None else len(places)
+        return rows.aged(0, len(rows), (1 - n_rows) * step, step, places), 2.0 ** (-n_rows * step)

@@ -1,6 +1,8 @@
 # Forgetting, for half_life. New rows come with ever larger weights, and now and then all the
 # weights are scaled back (the forward decay of Cormode et al., 2009).
 
+cdef double LIGHTEST_TREE = 1e-280  # it fades no further: an entry of weight 0 would be a hole
+
 
 cdef void scale_weights(Node* node, double factor, bint is_inner) noexcept nogil:
     cdef intp slot
@@ -27,6 +29,7 @@ cdef void fade(Tree* tree, double factor, double least_threshold) noexcept nogil
     cdef intp slot, before = tree.n_entries
     if before == 0:
         return
+    factor = max(factor, min(LIGHTEST_TREE / weight_of(tree.root), 1))
     scale_weights(tree.root, factor, not tree.root.is_leaf)
     while leaf != NULL:
         for slot in range(leaf.count):

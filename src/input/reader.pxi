@@ -245,15 +245,18 @@ cdef bint mend_row(const Source* source, Row* row) noexcept nogil:
     cdef intp i, feature
     if all_good(values, row.n_values):
         return True
-    for i in range(row.n_values if row.weight else 0):
+    cdef bint is_absent = source.missing == SKIP
+    for i in range(row.n_values):
         if is_good(values[i]):
             continue
         if not isnan(values[i]) or source.missing == REFUSE:
-            return False
-        if source.missing == FILL:
+            if row.weight:
+                return False
+            is_absent = True
+        elif source.missing == FILL:
             feature = i if row.indices == NULL else row.indices[i]
             values[i] = source.fill[feature] / (source.divisors[feature] if source.divisors else 1)
-    if row.weight == 0 or source.missing == SKIP:
+    if is_absent or (row.weight == 0 and source.missing == KEEP):
         memset(values, 0, row.n_values * sizeof(double))
         row.weight = -0.0
     return True

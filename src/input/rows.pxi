@@ -93,10 +93,6 @@ cdef class Rows:
     def sparse(self):
         return self.source.sparse
 
-    @property
-    def may_skip(self):
-        return self.source.missing == SKIP
-
     def require_good(self, ThreadPool pool not None):
         """Raise if a value would be refused. If none is, they are not checked again."""
         with nogil:
@@ -120,25 +116,39 @@ cdef class Rows:
         if self.whole is not None:
             self.whole.source.checked = True
 
-    def aged(self, intp start, intp n_rows, double first, double step):
-        """Some of these rows, whose weights are multiplied by 2 ** (first + i * step).
+    def present(self):
+        """The places of the rows that have weight and are not skipped, or None if all are so."""
+        if not self.source.has_gaps or not (self.source.missing == SKIP or self.source.weights):
+            return None
+        places = np.flatnonzero(self.row_weights(0, self.source.n_rows))
+        return places if len(places) < self.source.n_rows else None
 
-        None falls to 0, which would make a row absent and excuse its bad values.
+    def aged(self, intp start, intp n_rows, double first, double step, const intp[::1] places=None):
+        """Some of these rows. The ith that is present has its weight times 2 ** (first + i * step).
+
+        `places` are those of the present ones. No weight falls to 0, which would excuse bad values.
         """
         cdef Rows window = self.view()
         cdef double[::1] weights = np.empty(n_rows + 1)
         cdef double ratios[AGED_RUN]
         cdef double factor
         cdef intp i, j, run = AGED_RUN if step < 1 else 1
+        cdef intp n_present = n_rows if places is None else min(places.shape[0], n_rows)
         if not 0 <= start <= start + n_rows <= self.source.n_rows or self.source.order != NULL:
             raise ValueError("these rows have no such window")
         ratios[0], factor = 1, exp2(step)
         for j in range(1, run):
             ratios[j] = ratios[j - 1] * factor
-        for i in range(ceil_div(n_rows, run)):
+        for i in range(ceil_div(n_present, run)):
             factor = exp2(max(first + i * run * step, -200))
-            for j in range(min(run, n_rows - i * run)):
+            for j in range(min(run, n_present - i * run)):
                 weights[i * run + j] = factor * ratios[j]
+        for i in reversed(range(n_rows if places is not None else 0)):
+            if n_present and places[n_present - 1] == start + i:
+                n_present -= 1
+                weights[i] = weights[n_present]
+            else:
+                weights[i] = 1  # its own weight, or its missing value, keeps it out
         for i in range(n_rows if self.source.weights != NULL else 0):
             factor = self.source.weights[start + i]
             weights[i] = max(weights[i] * factor, min(factor, DBL_MIN))

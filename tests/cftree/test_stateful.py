@@ -66,10 +66,10 @@ class Trees(RuleBasedStateMachine):
         X, weights = self.draw_rows(seed, size)
         for tree in (self.tree, self.twin):
             tree.insert(sparse.csr_array(X) if as_sparse else X, weights if weighted else None)
-        self.weights = self.weights * 0.5 ** (size / self.half_life)
-        self.record(
-            X, (weights if weighted else 1) * 0.5 ** (np.arange(size)[::-1] / self.half_life)
-        )
+        weights = weights if weighted else np.ones(size)
+        arrived = np.cumsum(weights > 0)  # an absent row ages nothing
+        self.weights = self.weights * 0.5 ** (np.count_nonzero(weights) / self.half_life)
+        self.record(X, weights * 0.5 ** ((np.count_nonzero(weights) - arrived) / self.half_life))
 
     @rule(seed=SEEDS, size=SIZES)
     def insert_a_bad_batch(self, seed, size):

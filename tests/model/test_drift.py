@@ -299,3 +299,78 @@ def test_rows_that_the_clusters_have_missed_still_count_once_the_stream_is_saved
         each.partial_fit(CORNERS)
     assert_array_equal(saved.cluster_centers_, model.cluster_centers_)
     assert np.abs(saved.cluster_centers_ - 90).max(axis=1).min() < 0.1
+
+
+@pytest.mark.parametrize("half_life", [3, 100])
+@pytest.mark.parametrize("absent", ["skipped", "weightless"])
+def test_absent_rows_age_nothing(rng, tmp_path, half_life, absent):
+    X, options = blobs(1500)[0], {"half_life": half_life, "missing": "skip"}
+    mixed, weights = np.full((200000, 2), np.nan if absent == "skipped" else 5.0), np.zeros(200000)
+    places = np.sort(rng.choice(9000, 500, replace=False))
+    mixed[places], weights[places] = X[1000:], 1
+    plain, gappy = (Birch(2, **options).partial_fit(X[:1000]).partial_fit() for _ in range(2))
+    plain.partial_fit(X[1000:])
+    gappy.partial_fit(mixed, sample_weight=None if absent == "skipped" else weights)
+    gappy.tree_.check()
+    assert gappy.tree_.weights.sum() == pytest.approx(plain.tree_.weights.sum(), rel=0.01)
+    assert_allclose(
+        *(np.average(m.cluster_centers_, 0, m.cluster_weights_) for m in (gappy, plain)), atol=0.1
+    )
+    gappy.save(tmp_path / "model")
+    assert_array_equal(Birch.load(tmp_path / "model").predict(X), gappy.predict(X))
+
+
+def test_a_tree_never_fades_to_nothing():
+    X, model = blobs(5000)[0], Birch(1, half_life=1)
+    model.partial_fit(X[:100]).partial_fit(X, sample_weight=5e-324).tree_.check()
+    assert np.isfinite(model.cluster_centers_).all()
+
+
+@pytest.mark.parametrize("half_life", [None, 500])
+@pytest.mark.parametrize("seed", range(4))
+def test_ellipses_make_room_for_a_cluster_that_appears(half_life, seed):
+    model = Birch(4, shape="elliptical", half_life=half_life)
+    for step in range(20):
+        X, truth = blobs(400, 2 * CORNERS[: 3 if step < 10 else 4], seed=100 * seed + step)
+        labels = model.partial_fit(X).labels_
+    assert ari(truth, labels) > 0.99
+
+
+@pytest.mark.parametrize(
+    "more", [{}, {"shape": "elliptical"}, {"n_clusters": "auto"}, {"half_life": 1e5}], ids=str
+)
+@pytest.mark.parametrize("start", ["one missing", "one by one", "single rows"])
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.filterwarnings("ignore:Found")
+def test_init_holds_for_clusters_that_arrive_late(more, start, seed):
+    places = 2 * CORNERS[np.random.default_rng(seed).permutation(4)]
+    batches = {
+        "one missing": [blobs(600, places[1:], seed=seed)[0]],
+        "one by one": [blobs(300, places[[at]], seed=seed)[0] for at in (2, 0, 3, 1)],
+        "single rows": blobs(40, places, seed=seed)[0][:, None],
+    }[start]
+    model = Birch(**{"n_clusters": 4, "init": places} | more)
+    for batch in [*batches, blobs(4000, places)[0]]:
+        found = model.partial_fit(batch).predict(places)
+    assert_array_equal(found, range(4))
+
+
+@pytest.mark.parametrize("shape", ["round", "elliptical"])
+def test_what_phase_4_refined_outlasts_unread_batches_and_an_idle_global_step(shape):
+    model = Birch(10, shape=shape).fit(PIXELS)
+    before = model.labels_
+    assert_array_equal(model.partial_fit().labels_, before)
+    model.partial_fit(PIXELS[:1]).partial_fit(PIXELS[::1000])
+    assert np.mean(model.predict(PIXELS) != before) < 0.002
+
+
+def test_a_gap_in_a_row_without_weight_is_filled_for_its_label():
+    X, weights = blobs(500)[0], np.ones(500)
+    X[:3, 0], weights[:3] = np.nan, 0
+    model = Birch(4, missing="mean").fit(X, sample_weight=weights)
+    assert_array_equal(model.labels_, model.predict(X))
+
+
+def test_weights_too_small_to_square_are_named_as_the_cause():
+    with pytest.raises(ValueError, match="the weights are near"):
+        Birch(4).fit(blobs(100)[0], sample_weight=1e-300)

@@ -164,7 +164,7 @@ def test_a_rule_without_targets(path):
 def test_a_drift_that_is_no_pair(path, drift):
     def change(arrays):
         header = json.loads(arrays["birch_fast"].tobytes())
-        header["stream"]["drift"] = drift
+        header["drift"] = drift
         arrays["birch_fast"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
 
     rewrite(path, change)
