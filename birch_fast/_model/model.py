@@ -138,7 +138,7 @@ class Model:
             followed = self._followed(rows, parameters, pool)
             with phase(pool, parameters.progress, "building the tree", table.n_rows):
                 self.summary.insert(rows, pool, in_stream=True)
-            self.parameters, self._labels = parameters, None
+            self.parameters, self._labels, self._version = parameters, None, None
             self.drift, spare, self._batch = None, self._batch, None
             self._seen_version, before = self.summary.core.version, self.latest
             if followed is not None:

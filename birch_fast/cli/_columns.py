@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
@@ -17,6 +18,7 @@ NUMBER_LIKE = re.compile(
     r"|[-+]?inf(inity)?",
     re.IGNORECASE,
 )
+WHOLE_NUMBER = re.compile(r"-?[0-9]{1,30}([.,]0)?")
 INDEX_NAME = re.compile(r"|Unnamed: \d+|__index_level_\d+__")  # as pandas and R write it
 ROW_NUMBER_NAME = re.compile(
     r"(?i:|#|no\.?|nr|id|idx|index|row|row[ _]?(id|no|num|number)|.*[ _]id|unnamed: \d+)"
@@ -42,7 +44,8 @@ def is_number_like(cell: str) -> bool:
 
 def is_mostly_numbers(cells: Sequence[str]) -> bool:
     present = [cell for cell in cells if cell.strip().lower() not in MISSING]
-    return 0 < len(present) <= 2 * sum(map(is_number_like, present))
+    numbers = filter(is_number_like, present)
+    return next(islice(numbers, max(len(present) - 1, 0) // 2, None), None) is not None  # half do
 
 
 def judge_text(name: str, cells: Sequence[str], heading: str | None) -> Column:
@@ -52,7 +55,7 @@ def judge_text(name: str, cells: Sequence[str], heading: str | None) -> Column:
     present = [
         cell.strip().replace(MINUS, "-") for cell in cells if cell.strip().lower() not in MISSING
     ]
-    whole = [cell for cell in present if re.fullmatch(r"-?[0-9]{1,30}([.,]0)?", cell)]
+    whole = list(filter(WHOLE_NUMBER.fullmatch, present))
     if len(whole) < 0.9 * len(present):
         return Column(name, True)
     if any(re.fullmatch(r"0[0-9]+", cell) for cell in whole):

@@ -42,8 +42,8 @@ def _told_by(cells: Sequence[str]) -> Notation | None:
     """A lone odd cell among many is a slip, and decides nothing."""
     marked = [cell.strip() for cell in cells if "," in cell or "." in cell]
     point, comma = re.compile(GROUPED_POINT.pattern).match, re.compile(GROUPED_COMMA.pattern).match
-    only_point = sum(bool(point(cell) and not comma(cell)) for cell in marked)
-    only_comma = sum(bool(comma(cell) and not point(cell)) for cell in marked)
+    only_point = any(point(cell) and not comma(cell) for cell in marked)
+    only_comma = sum(not point(cell) for cell in filter(comma, marked))
     if only_point and only_comma:
         return POINT
     if only_comma and only_comma >= sum("," not in cell for cell in marked) / 10:

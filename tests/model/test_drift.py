@@ -374,3 +374,8 @@ def test_a_gap_in_a_row_without_weight_is_filled_for_its_label():
 def test_weights_too_small_to_square_are_named_as_the_cause():
     with pytest.raises(ValueError, match="the weights are near"):
         Birch(4).fit(blobs(100)[0], sample_weight=1e-300)
+
+
+def test_a_new_count_takes_effect_with_a_batch_of_absent_rows():
+    model = Birch(4, half_life=500).partial_fit(blobs(500)[0]).partial_fit()
+    assert model.set_params(n_clusters=2).partial_fit(CORNERS, sample_weight=0).n_clusters_ == 2
