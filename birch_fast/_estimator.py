@@ -242,7 +242,7 @@ class Birch(BirchBase):
         Parameters
         ----------
         X, y, sample_weight
-            As for `fit`. Without `X`, the global step runs now.
+            As for `fit`. Without `X`, the global step runs now, if anything has changed.
 
         Returns
         -------

@@ -77,7 +77,8 @@ EM_CLEAR_GAIN = 0.01  # in mean log-likelihood, for each feature: less is no rea
 BIC_AXES = 8  # principal axes that choose the count: full covariances in more cost too much to pay
 
 # Reading
-BLOCK_VALUES = 2**21  # of an HDF5 or Zarr array, at a time: 16 MB
+BLOCK_VALUES = 2**21  # of an array on disk, at a time: 16 MB, whose chunks Zarr unpacks together
+HDF5_BLOCK_VALUES = 2**19  # h5py gains nothing by more, and these stay in the cache
 LOADED_BYTES = 2**24  # such an array up to this size is read once, and kept for the fit
 
 # Streams

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .._runtime import core
-from .._tuning import BLOCK_VALUES
+from .._tuning import BLOCK_VALUES, HDF5_BLOCK_VALUES
 
 Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
@@ -49,7 +49,8 @@ class Table:
             return
         chunks = getattr(self.data, "chunks", None)  # a block of whole chunks unpacks each once
         chunk = chunks[0] if isinstance(chunks, tuple) and isinstance(chunks[0], int) else 1
-        step = max(min(BLOCK_VALUES // self.n_features, self.n_rows // 2) // chunk, 1) * chunk
+        n_values = HDF5_BLOCK_VALUES if hasattr(self.data, "read_direct") else BLOCK_VALUES
+        step = max(min(n_values // self.n_features, self.n_rows // 2) // chunk, 1) * chunk
         for start in range(0, max(self.n_rows, 1), step):
             data = self.data[start : min(start + step, self.n_rows)]
             data = data.compute() if hasattr(data, "__dask_graph__") else data

@@ -122,13 +122,7 @@ class Model:
     def update(self, table: Table, parameters: Parameters) -> None:
         parameters.require_streamable("partial_fit")
         self._check_change(parameters)
-        for name in CUTS:
-            cut, built = getattr(parameters, name), getattr(self.summary.parameters, name)
-            if cut is not None and (built is None or built > cut):
-                raise ValueError(
-                    f"{name}={cut} was set after the tree was built, so new rows could break it. "
-                    "Fit again with it, or recluster with a number of clusters"
-                )
+        self._check_cuts(parameters)
         table.require_names(self.feature_names)
         with thread_pool(parameters.n_jobs) as pool:
             rows = self.summary.rows_to_insert(table, pool)
@@ -150,12 +144,8 @@ class Model:
             raise_budget_if_crowded(self.summary, len(rows), parameters, pool)
         if followed is not None and followed.may_lose_ids:
             self._find_clusters(parameters, before, self.drift)
-        if (
-            parameters.compute_labels
-            and self._batch is None
-            and len(self.summary)
-            and self._labels is None
-        ):
+        needs_labels = parameters.compute_labels and self._batch is None and self._labels is None
+        if needs_labels and len(self.summary):  # the batch is too large to keep
             self._labels = self._labels_of(table, self.partition())
 
     def _followed(
@@ -235,6 +225,15 @@ class Model:
     def _has_all_rows(self, tree: Snapshot) -> bool:
         """Whether the stream has yet to forget its first rows, and so where it started."""
         return self.summary.decay is None or tree.n_rows < self.summary.decay.memory
+
+    def _check_cuts(self, parameters: Parameters) -> None:
+        for name in CUTS:
+            cut, built = getattr(parameters, name), getattr(self.summary.parameters, name)
+            if cut is not None and (built is None or built > cut):
+                raise ValueError(
+                    f"{name}={cut} was set after the tree was built, so new rows could break it. "
+                    "Fit again with it, or recluster with a number of clusters"
+                )
 
     def _check_change(self, parameters: Parameters) -> None:
         """A stream may change its parameters only as far as the tree allows."""

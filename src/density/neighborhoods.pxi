@@ -53,7 +53,9 @@ cdef double local_dimension(const float* radii, intp last) noexcept nogil:
     return log(<double>SCALES[last] / SCALES[0]) / log(radii[last] / radii[0]) / 2
 
 
-cdef void list_neighbors(Landscape* land, intp own, Candidates* chosen, float* radii) noexcept nogil:
+cdef void list_neighbors(
+    Landscape* land, intp own, Candidates* chosen, float* radii
+) noexcept nogil:
     """Fill in who they are and what they count for, and write their radii."""
     cdef Neighborhood* near = &land.neighborhoods[own]
     cdef const double* weights = land.subclusters.weights
