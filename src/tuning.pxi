@@ -16,8 +16,7 @@ cdef enum:
 
 # Searching
 cdef enum:
-    LANE_FEATURES = 64  # beyond this width, transposing rows costs more than it saves,
-    WIDEST_IN_LANES = 128  # unless the centres would leave a single vector's lanes idle
+    LANE_FEATURES = 48  # beyond this width, transposing rows costs more than it saves
     FEWEST_TO_PACK = 8  # rows: up to so many are measured sooner than a few centres are laid out
     FEWEST_TO_GROUP = 256  # centres: fewer are screened sooner than a group is chosen
     FEWEST_IN_KD_TREE = 700  # centres: fewer are screened sooner than the tree is descended

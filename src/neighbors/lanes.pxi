@@ -22,8 +22,7 @@ cdef struct LaneMinima:
 
 cdef inline bint suits_lanes(const PackedCenters* packed, intp n_rows) noexcept nogil:
     return (
-        packed.n_features <= (WIDEST_IN_LANES if packed.n_centers <= FLOAT_LANES else LANE_FEATURES)
-        and packed.n_centers <= 4096 and not packed.sparse
+        packed.n_features <= LANE_FEATURES and packed.n_centers <= 4096 and not packed.sparse
         and n_rows > LANE_ROWS // 4
     )
 
@@ -204,7 +203,7 @@ cdef inline uint64_t screen_lane_batch(
 
     Returns a bit for each row still in doubt.
     """
-    cdef vfloat transposed[BATCH_VECTORS * WIDEST_IN_LANES]
+    cdef vfloat transposed[BATCH_VECTORS * LANE_FEATURES]
     cdef vfloat nearest[BATCH_VECTORS]
     cdef const double* centers = packed.centers
     cdef intp i, first, n = min(n_rows, LANE_BATCH), n_groups = ceil_div(n, LANE_ROWS)
