@@ -17,6 +17,8 @@ if gnu_like
     c_args += clang_cl ? '/clang:' + flag : flag
   endforeach
   c_args += cc.get_supported_arguments('-Wno-psabi', '-Wno-unused-function')
+elif cc.get_id() == 'msvc'
+  c_args += ['/experimental:c11atomics']
 endif
 
 levels = {'baseline': [gnu_like ? '-DVECTOR_BYTES=16' : '-DVECTOR_BYTES=0']}

@@ -18,6 +18,10 @@ cdef extern from "<time.h>" nogil:
     int TIME_UTC
     int timespec_get(timespec*, int)
 
+cdef extern from "<stdatomic.h>" nogil:
+    ctypedef intp atomic_intptr_t
+    intp atomic_fetch_add(atomic_intptr_t*, intp)
+
 cdef enum:
     MAX_THREADS = 256
 
@@ -38,12 +42,14 @@ cdef struct Threads:
     intp size                 # threads allowed, the caller's included
     intp n_workers            # threads started so far
     Worker workers[MAX_THREADS]
-    PyThread_type_lock claim  # guards next_task and rest
+    PyThread_type_lock state_lock
     PoolState state
     Task task                 # NULL tells the workers to end
     void* job
     intp n_tasks
-    intp next_task
+    char line_before[64]      # every thread writes `next_task`, so it has a cache line to itself
+    atomic_intptr_t next_task
+    char line_after[64]
     void* pool                # the ThreadPool to call at checkpoints; NULL never takes the GIL
     double last_checkpoint
     int64_t rows_done
@@ -72,21 +78,18 @@ cdef void acquire_eagerly(PyThread_type_lock lock) noexcept nogil:
 
 cdef PoolState leave_idle(Threads* threads, PoolState outcome) noexcept nogil:
     """A new call and a worker that times out may both try. Returns the outcome that stands."""
-    acquire_eagerly(threads.claim)
+    acquire_eagerly(threads.state_lock)
     if threads.state == IDLE:
         threads.state = outcome
     outcome = threads.state
-    PyThread_release_lock(threads.claim)
+    PyThread_release_lock(threads.state_lock)
     return outcome
 
 
 cdef void run_claimed_tasks(Threads* threads, intp worker) noexcept nogil:
     cdef intp task
     while True:
-        acquire_eagerly(threads.claim)
-        task = threads.next_task
-        threads.next_task += 1
-        PyThread_release_lock(threads.claim)
+        task = atomic_fetch_add(&threads.next_task, 1)
         if task >= threads.n_tasks:
             return
         threads.task(threads.job, task, worker)
@@ -257,8 +260,8 @@ cdef class ThreadPool:
 
     def __cinit__(self, intp n_threads):
         init_single_thread(&self.threads)
-        self.threads.claim = PyThread_allocate_lock()
-        if self.threads.claim == NULL:
+        self.threads.state_lock = PyThread_allocate_lock()
+        if self.threads.state_lock == NULL:
             out_of_memory()
         self.threads.size = clamp(n_threads, 1, MAX_THREADS)
         self.threads.pool = <void*>self
@@ -266,8 +269,8 @@ cdef class ThreadPool:
 
     def __dealloc__(self):
         stop_workers(&self.threads)
-        if self.threads.claim != NULL:
-            PyThread_free_lock(self.threads.claim)
+        if self.threads.state_lock != NULL:
+            PyThread_free_lock(self.threads.state_lock)
 
     def __enter__(self):
         return self
@@ -276,9 +279,9 @@ cdef class ThreadPool:
         global idle_pool
         self.interruption, self.threads.interrupted = None, False
         if self.threads.n_workers:
-            acquire_eagerly(self.threads.claim)
+            acquire_eagerly(self.threads.state_lock)
             self.threads.state = IDLE
-            PyThread_release_lock(self.threads.claim)
+            PyThread_release_lock(self.threads.state_lock)
             stop_idle_pool()
             idle_pool = self
 
