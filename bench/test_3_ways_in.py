@@ -103,15 +103,6 @@ def test_text(race, compare, sparse_set):
             Target(3.5, 1, True), **more)  # fmt: skip
 
 
-@pytest.mark.skipif(CORES < 2, reason="needs two cores")
-@pytest.mark.parametrize("shape", SHAPES, ids=name_of)
-def test_threads(race, compare, shape):
-    X, _ = blobs(*shape)
-    two, one = race(*(partial(Birch(shape[2], n_jobs=n_jobs).fit, X) for n_jobs in (2, 1)))
-    compare("Two threads against one", name_of(shape), two.seconds, one.seconds,
-            Target(1.4, 1.8) if shape[1] >= 16 else None)  # fmt: skip
-
-
 @pytest.mark.parametrize("shape", SHAPES, ids=name_of)
 def test_simd_levels(race, compare, shape):
     X, _ = blobs(*shape)

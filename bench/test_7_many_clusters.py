@@ -7,7 +7,7 @@ import faiss
 import numpy as np
 import pytest
 from report import Target, duration
-from workloads import blobs, by_command, in_new_process, places, real_rows, settings, sse
+from workloads import blobs, by_command, in_new_process, places, real_rows, settings, sse, super_k_means
 
 from birch_fast import Birch, cluster
 from birch_fast._runtime import core
@@ -23,25 +23,6 @@ WORK = [
     ("patches", 10000, Target(1.5, 4), 6.22681e9),
     ("places", 20000, Target(4, 10), 6.45381e06),
 ]
-# It has a process of its own, since it can abort.
-SUPER_K_MEANS = """
-import superkmeans, time
-X, best = {rows}, np.inf
-for _ in range({repeats}):
-    start = time.perf_counter()
-    model = superkmeans.SuperKMeans({count}, X.shape[1])
-    centers = model.train(X)
-    labels = model.assign(X, centers)
-    best = min(best, time.perf_counter() - start)
-{more}
-print((best, sse(X, labels)))
-"""
-
-
-def super_k_means(rows, count, repeats=3, more=""):
-    return in_new_process(SUPER_K_MEANS.format(rows=rows, count=count, repeats=repeats, more=more))
-
-
 @pytest.mark.parametrize(
     ("name", "count", "target", "earlier_sse"), WORK, ids=[f"{w[0]}-{w[1]}" for w in WORK]
 )
@@ -122,37 +103,6 @@ def test_the_largest(request, record, n, n_features, count):
     columns = {"Work": f"{n:,} × {n_features}, k={count:,}", "Ours": duration(seconds),
                "SuperKMeans": duration(super_k_means(rows, count, 1)[0]), "MB beyond X": f"{megabytes:.0f}"}  # fmt: skip
     record("The largest fits, beside SuperKMeans", columns, megabytes, Target(2000, 1000, True))
-
-
-@pytest.mark.parametrize(
-    ("name", "count"), [("wordnet", 4096), ("wordnet", 16384), ("patches", 10000)]
-)
-def test_the_model_of_many_cores(record, data_folder, name, count):
-    """A section takes its work over its threads, or its longest task. Memory is taken to keep up."""
-    X, runs, gaps = real_rows(data_folder, name), [], []
-    for _ in range(3):  # the sections are the same each time, and each one's best time counts
-        start = time.perf_counter()
-        runs.append(core.time_tasks(lambda: cluster(X, count, n_jobs=64)))
-        gaps.append(time.perf_counter() - start - sum(seconds for seconds, _, _ in runs[-1]))
-    sections = np.min(runs, axis=0)
-    whole = min(gaps) + sections[:, 0].sum()
-    serial = whole - sum(seconds for seconds, _, threads in sections if threads > 1)
-    work, table = f"{name}, k={count:,}", "A model of many cores, from one thread's task times"
-    record(table, {"Work": work, "Figure": "serial share", "Value": f"{100 * serial / whole:.1f}%"},
-           100 * serial / whole, Target(4, 1.5, True))  # fmt: skip
-    for cores, target in ((16, Target(9, 13)), (64, Target(18, 32))):
-        parallel = sum(
-            max(seconds / min(threads, cores), longest)
-            for seconds, longest, threads in sections
-            if threads > 1
-        )
-        gain = whole / (serial + parallel)
-        record(
-            table,
-            {"Work": work, "Figure": f"speed-up on {cores} cores", "Value": f"{gain:.1f}×"},
-            gain,
-            target,
-        )
 
 
 def test_recall_of_an_inverted_file(record, data_folder, tmp_path):

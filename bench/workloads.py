@@ -103,6 +103,25 @@ def betula(X, count):
     )  # fmt: skip
 
 
+# SuperKMeans has a process of its own, since it can abort.
+SUPER_K_MEANS = """
+import superkmeans, time
+X, best = {rows}, np.inf
+for _ in range({repeats}):
+    start = time.perf_counter()
+    model = superkmeans.SuperKMeans({count}, X.shape[1])
+    centers = model.train(X)
+    labels = model.assign(X, centers)
+    best = min(best, time.perf_counter() - start)
+{more}
+print((best, sse(X, labels)))
+"""
+
+
+def super_k_means(rows, count, repeats=3, more=""):
+    return in_new_process(SUPER_K_MEANS.format(rows=rows, count=count, repeats=repeats, more=more))
+
+
 def sse(X, labels):
     """About each cluster's own mean, whatever centres the clusterer holds."""
     order = np.argsort(labels, kind="stable")
