@@ -57,7 +57,8 @@ def test_all_cores_with_few_clusters(race, scale, data_folder, name, count):
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [("wordnet", 1024), ("wordnet", 16384), ("patches", 10000), ("places", 20000)]
+    ("name", "count"),
+    [("wordnet", 1024), ("wordnet", 16384), ("patches", 10000), ("places", 20000)],
 )
 def test_all_cores_with_many_clusters(scale, data_folder, name, count):
     peer = super_k_means(f"real_rows(Path({str(data_folder.resolve())!r}), {name!r})", count)

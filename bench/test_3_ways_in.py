@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import adjusted_rand_score
-from workloads import CORES, SHAPES, betula, blobs, in_new_process, name_of
+from workloads import SHAPES, betula, blobs, in_new_process, name_of
 
 from birch_fast import Birch, CFTree
 from birch_fast._cpu import supported_levels

@@ -1,16 +1,23 @@
 """Thousands of clusters, against SuperKMeans and faiss."""
 
-import time
 from functools import partial
 
 import faiss
 import numpy as np
 import pytest
 from report import Target, duration
-from workloads import blobs, by_command, in_new_process, places, real_rows, settings, sse, super_k_means
+from workloads import (
+    blobs,
+    by_command,
+    in_new_process,
+    places,
+    real_rows,
+    settings,
+    sse,
+    super_k_means,
+)
 
 from birch_fast import Birch, cluster
-from birch_fast._runtime import core
 
 # The rows, the count, the speed-up wanted, and the SSE that version 0.1.0 reached
 WORK = [
@@ -23,6 +30,8 @@ WORK = [
     ("patches", 10000, Target(1.5, 4), 6.22681e9),
     ("places", 20000, Target(4, 10), 6.45381e06),
 ]
+
+
 @pytest.mark.parametrize(
     ("name", "count", "target", "earlier_sse"), WORK, ids=[f"{w[0]}-{w[1]}" for w in WORK]
 )

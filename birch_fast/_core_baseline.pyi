@@ -45,7 +45,8 @@ class Path(IntEnum):
     KD_TREE = 11
     WARD_BOUNDS = 12
     UNPACKED = 13
-    N_PATHS = 14
+    REPEATS = 14
+    N_PATHS = 15
 
 class Missing(IntEnum):
     REFUSE = 0
@@ -94,9 +95,6 @@ class Rows:
     def sparse(self) -> bool: ...
     def present(self) -> _Indices | None: ...
     def require_good(self, pool: ThreadPool) -> None: ...
-    def aged(
-        self, start: int, n_rows: int, first: float, step: float, places: _Indices | None = None
-    ) -> Rows: ...
     def are_good(self) -> bool: ...
     def sampled(self, n_rows: int) -> Rows: ...
     def use_order(self, order: _Indices, guesses: NDArray[np.int32]) -> None: ...
@@ -219,7 +217,8 @@ def k_means(
     count: int,
     pool: ThreadPool,
     *,
-    start: _Indices | _Floats | None = None,
+    labels: _Indices | None = None,
+    centers: _Floats | None = None,
     inner_sse: float = 0,
     tolerance: float = 1e-4,
     work: float = 0,
@@ -254,6 +253,9 @@ def match_ids(
     points: _Floats, weights: _Floats, labels: _Indices, count: int, old_labels: _Indices,
     old_centers: _Floats, old_radii: _Floats, n_ids: int,
 ) -> _Indices: ...  # fmt: skip
+def aged(
+    rows: Rows, start: int, n_rows: int, first: float, step: float, places: _Indices | None = None
+) -> Rows: ...
 def add_to_clusters(
     centers: _Floats, weights: _Floats, radii: _Floats, kept: float, sums: _Floats
 ) -> tuple[_Floats, _Floats, _Floats, float, float, float]: ...

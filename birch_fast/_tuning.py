@@ -100,3 +100,8 @@ FORGETTING_REVIEW = 0.1, 20  # reviews recur for ever, and the next goes on from
 
 def review(half_life: float | None) -> tuple[float, int]:
     return LASTING_REVIEW if half_life is None else FORGETTING_REVIEW
+
+
+def crowded_radii(n_features: int) -> float:
+    """In few features even touching clusters stand apart: along a line, by 3.46 radii."""
+    return 3.5 if n_features <= 4 else 2

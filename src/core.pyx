@@ -17,7 +17,7 @@ from libc.stdint cimport (
     int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t, uintptr_t,
 )
 from libc.stdlib cimport calloc, free, malloc
-from libc.string cimport memcpy, memset, strcmp
+from libc.string cimport memcmp, memcpy, memset, strcmp
 
 from api_table cimport ApiTable
 from union_find cimport find_owner, intp
@@ -34,7 +34,11 @@ include "support/sorting.pxi"
 include "support/thread_pool.pxi"
 include "cftree/cf.pxi"
 include "input/dtypes.pxi"
+include "input/source.pxi"
+include "input/layouts.pxi"
+include "input/bad_values.pxi"
 include "input/reader.pxi"
+include "input/sparse_rows.pxi"
 include "input/validation.pxi"
 include "input/canonical_order.pxi"
 include "input/moments.pxi"
@@ -104,6 +108,7 @@ include "mixture/e_step.pxi"
 include "cover/cover.pxi"
 
 # Clusters from one batch to the next
+include "stream/ageing.pxi"
 include "stream/running_means.pxi"
 include "stream/ids.pxi"
 

@@ -45,5 +45,5 @@ def k_means(
     return core.k_means(
         rows_of(points.centers, points.weights),
         count if start is not None else min(count, len(points.weights)), pool,
-        start=start, inner_sse=points.sse.sum(), tolerance=1e-6, work=work,
+        labels=start, inner_sse=points.sse.sum(), tolerance=1e-6, work=work,
     )[0].astype(np.intp)  # fmt: skip

@@ -27,6 +27,5 @@ def raise_budget_if_crowded(
         labels = k_means(subclusters, count, pool, search_steps=0)
         clusters = subclusters.pooled(labels, int(labels.max()) + 1)
         partition = Partition.of(clusters, NearestTarget(clusters.centers), labels)
-        # In few features even touching clusters stand apart: along a line, by 3.46 radii.
-        if partition.is_crowded(pool, 3.5 if summary.n_features <= 4 else 2):
+        if partition.is_crowded(pool, tuning.crowded_radii(summary.n_features)):
             summary.raise_budget(wanted)

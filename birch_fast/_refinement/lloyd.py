@@ -121,7 +121,7 @@ def _improved_on(
 def _by_k_means(sample: core.Rows, partition: Partition, pool: core.ThreadPool) -> Partition:
     count = len(partition.centers)
     found = core.k_means(
-        sample, count, pool, start=partition.centers, tolerance=tuning.MANY_CLUSTERS_GAIN,
+        sample, count, pool, centers=partition.centers, tolerance=tuning.MANY_CLUSTERS_GAIN,
         most_bytes=tuning.MAX_COPY_BYTES,
     )  # fmt: skip
     return _at(partition, found[1]) if found and len(found[1]) == count else partition

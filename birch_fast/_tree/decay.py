@@ -48,10 +48,10 @@ class Decay:
             n = min(self.epoch - self.age, n_rows - start, 2**20)
             first, step = (self.age + 1) / self.half_life, 1 / self.half_life
             if places is None:
-                piece = rows.aged(start, n, first, step)
+                piece = core.aged(rows, start, n, first, step)
             else:
                 own = places[start : start + n]
-                piece = rows.aged(own[0], own[-1] + 1 - own[0], first, step, own)
+                piece = core.aged(rows, own[0], own[-1] + 1 - own[0], first, step, own)
             start, self.age = start + n, self.age + n
             yield piece
 
@@ -59,4 +59,5 @@ class Decay:
         """The rows with their true weights, and what is left of those before them."""
         places, step = rows.present(), 1 / self.half_life
         n_rows = len(rows) if places is None else len(places)
-        return rows.aged(0, len(rows), (1 - n_rows) * step, step, places), 2.0 ** (-n_rows * step)
+        aged = core.aged(rows, 0, len(rows), (1 - n_rows) * step, step, places)
+        return aged, 2.0 ** (-n_rows * step)

@@ -44,8 +44,8 @@ def is_number_like(cell: str) -> bool:
 
 def is_mostly_numbers(cells: Sequence[str]) -> bool:
     present = [cell for cell in cells if cell.strip().lower() not in MISSING]
-    numbers = filter(is_number_like, present)
-    return next(islice(numbers, max(len(present) - 1, 0) // 2, None), None) is not None  # half do
+    half = max((len(present) + 1) // 2, 1)
+    return len(list(islice(filter(is_number_like, present), half))) == half
 
 
 def judge_text(name: str, cells: Sequence[str], heading: str | None) -> Column:

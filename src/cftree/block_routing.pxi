@@ -26,7 +26,8 @@ cdef struct Block:
     Tree* tree
     const Source* source
     bint screens       # route in float32; sparse rows are searched in float64
-    intp position      # in the source; -1 for refused rows, which already stand in `rows`
+    bint is_read       # the rows stand in `rows` already, having been refused once
+    intp position      # or else where they start in the source
     intp n_rows
     intp chunk_rows    # in this block
     Row* rows          # chunk by chunk, each sorted by leaf
@@ -34,7 +35,8 @@ cdef struct Block:
     intp n_segments[BLOCK_CHUNKS]
     ReadBuffer buffers[BLOCK_CHUNKS]
     Row* by_leaf       # the same rows, leaf by leaf
-    LeafRows* leaves      # of the leaves that rows reached
+    LeafRows* leaves   # of the leaves that rows reached
+    Keyed* by_size     # the same, largest first, so that no thread starts a long task last
     Router* routers
 
 
@@ -55,7 +57,7 @@ cdef intp best_block_rows(const Tree* tree, const Source* source) noexcept nogil
 
 cdef inline intp rows_per_chunk(intp n_rows, intp n_features) noexcept nogil:
     """At most. Narrow rows need long chunks, for each leaf's share of one to fill the lanes."""
-    return max(ceil_div(n_rows, BLOCK_CHUNKS), clamp(16384 // n_features, 256, 1280))
+    return max(ceil_div(n_rows, BLOCK_CHUNKS), clamp(16384 // n_features, 128, 1280))
 
 
 cdef int allocate_packed_node(
@@ -85,6 +87,7 @@ cdef int allocate_block(Block* block, Arena* arena, intp n_workers) except -1 no
     block.segments = <Segment*>allocate(arena, n_rows, sizeof(Segment))
     block.by_leaf = <Row*>allocate(arena, n_rows, sizeof(Row))
     block.leaves = <LeafRows*>allocate(arena, n_rows, sizeof(LeafRows))
+    block.by_size = <Keyed*>allocate(arena, n_rows, sizeof(Keyed))
     block.routers = <Router*>allocate(arena, n_workers, sizeof(Router))
     for worker in range(n_workers):
         router = &block.routers[worker]
@@ -217,6 +220,32 @@ cdef Segment* route(
     return segment
 
 
+cdef inline bint is_repeat(const Row* row, const Row* earlier) noexcept nogil:
+    return row.values[0] == earlier.values[0] and 0 == memcmp(
+        row.values, earlier.values, row.n_values * sizeof(double)
+    )
+
+
+cdef bint has_repeats(const Row* rows, intp n) noexcept nogil:
+    """Whether a few of these dense rows suggest that many equal the one before, as in a log."""
+    cdef intp i, n_repeats = 0, step = n // REPEAT_SAMPLE
+    for i in range(REPEAT_SAMPLE if step > 1 else 0):
+        n_repeats += is_repeat(&rows[i * step + 1], &rows[i * step])
+    return 4 * n_repeats >= REPEAT_SAMPLE
+
+
+cdef intp merge_repeats(Row* rows, intp n) noexcept nogil:
+    """Make one heavier row of each run, which would keep one leaf's thread busy. Returns how many."""
+    cdef intp i, last = 0
+    for i in range(1, n):
+        if is_repeat(&rows[i], &rows[last]):
+            rows[last].weight += rows[i].weight
+        else:
+            last += 1
+            rows[last] = rows[i]
+    return last + 1
+
+
 cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
     """Read rows into a chunk's place in the block, sorted by leaf."""
     cdef Block* block = <Block*>job
@@ -229,13 +258,16 @@ cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
     cdef ReadBuffer* buffer = &block.buffers[chunk]
     if root.is_leaf:
         segments[0], block.n_segments[chunk] = Segment(root, rows, n, NULL, NULL), 1
-        if block.position >= 0:
+        if not block.is_read:
             read_rows(block.source, position, n, rows, buffer)
         return
-    if block.position < 0:
+    if block.is_read:
         memcpy(router.unsorted, rows, n * sizeof(Row))
     elif not read_unchecked(block.source, position, n, router.unsorted, buffer):
         return
+    if block.screens and has_repeats(router.unsorted, n):
+        note_path(REPEATS)
+        n = merge_repeats(router.unsorted, n)
     if choose_slots(block, router, root, router.unsorted, n) or check_read_rows(
         block.source, router.unsorted, n, buffer
     ):

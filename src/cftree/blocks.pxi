@@ -28,6 +28,8 @@ cdef intp collect_leaf_rows(Block* block, intp n_chunks) noexcept nogil:
     for i in range(n_leaves):
         block.leaves[i].rows = rows
         rows += block.leaves[i].n_rows
+        block.by_size[i] = Keyed(-block.leaves[i].n_rows, i)
+    sort_keyed(block.by_size, n_leaves)
     return n_leaves
 
 
@@ -51,12 +53,12 @@ cdef intp collect_refused(Block* block, intp n_chunks) noexcept nogil:
     return n
 
 
-cdef intp offer_block(Block* block, intp position, intp n_rows, Threads* threads) except -1 nogil:
+cdef intp offer_block(Block* block, intp n_rows, Threads* threads) except -1 nogil:
     """Let the leaves take what they can without a split. Returns how many rows are left."""
     cdef Tree* tree = block.tree
     cdef Arena arena = Arena(NULL)
     cdef double work = 50.0 * n_rows * (tree.n_features + 12)
-    block.position, block.n_rows = position, n_rows
+    block.n_rows = n_rows
     cdef intp n_chunks = ceil_div(n_rows, rows_per_chunk(n_rows, tree.n_features))
     block.chunk_rows = ceil_div(n_rows, n_chunks)
     try:
@@ -96,11 +98,13 @@ cdef intp insert_refused(Block* block, intp n, intp step, Threads* threads) exce
 
 cdef int insert_block(Block* block, intp position, intp n_rows, Threads* threads) except -1 nogil:
     """Rows from a new region are mostly refused. A few of them make room for the rest."""
-    cdef intp n_left = offer_block(block, position, n_rows, threads)
+    block.position, block.is_read = position, False
+    cdef intp n_left = offer_block(block, n_rows, threads)
     cdef bint pays = block.screens
+    block.is_read = True
     while pays and n_left > 2 * fewest_block_rows(block.tree):
         note_path(REROUTED)
         n_rows = insert_refused(block, n_left, REFUSED_SAMPLE, threads)
-        n_left = offer_block(block, -1, n_rows, threads)
+        n_left = offer_block(block, n_rows, threads)
         pays = 4 * n_left < 3 * n_rows
     return insert_refused(block, n_left, 1, threads)

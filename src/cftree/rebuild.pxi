@@ -12,6 +12,9 @@ cdef struct Round:
     Keyed* cheapest  # for each entry, its least cost and its slot
     intp* neighbors   # the sibling that has that cost
     double* scores   # scratch for each worker
+    double limit     # the highest cost of a merge
+    intp first       # of the leaves that merge now
+    intp most        # merges in any one of them
 
 
 cdef void find_nearest_siblings(void* job, intp task, intp worker) noexcept nogil:
@@ -44,17 +47,19 @@ cdef void find_nearest_siblings(void* job, intp task, intp worker) noexcept nogi
             cheapest[i].key = costs[neighbors[i]]
 
 
-cdef intp merge_siblings(Round* round, intp task, double limit, intp most) noexcept nogil:
-    """Merge a leaf's pairs that cost at most `limit`, cheapest first. Returns how many."""
+cdef void merge_siblings(void* job, intp task, intp worker) noexcept nogil:
+    """Merge a leaf's pairs that are within the limit, cheapest first."""
+    cdef Round* round = <Round*>job
     cdef Tree* tree = round.tree
+    task += round.first
     cdef Node* leaf = round.leaves[task]
     cdef Keyed* cheapest = round.cheapest + round.starts[task]
     cdef intp* neighbors = round.neighbors + round.starts[task]
-    cdef intp* owners = <intp*>tree.scores
+    cdef intp* owners = <intp*>(round.scores + worker * tree.scores_stride)
     cdef intp i, a, b, n_candidates = 0, n_merged = 0
     for i in range(leaf.count):
         owners[i] = i
-        if cheapest[i].key <= limit:
+        if cheapest[i].key <= round.limit:
             cheapest[n_candidates] = cheapest[i]
             n_candidates += 1
     sort_keyed(cheapest, n_candidates)
@@ -64,14 +69,41 @@ cdef intp merge_siblings(Round* round, intp task, double limit, intp most) noexc
         if leaf.weights[a] < leaf.weights[b]:
             a, b = b, a
         # Either may have grown since its cost was found, so `absorb` tests the pair again.
-        if a != b and n_merged < most and absorb_tagged(
+        if a != b and n_merged < round.most and absorb_tagged(
             tree, leaf, a, entry_of(tree, leaf, b), leaf.links[b].tag
         ):
             leaf.weights[b], owners[b] = 0, a
             n_merged += 1
     close_holes(tree, leaf)
-    tree.n_entries -= n_merged
-    return n_merged
+
+
+cdef intp most_merges(const Round* round, intp task) noexcept nogil:
+    """In one leaf. The two entries of its cheapest pair name each other."""
+    cdef intp i, n = 0
+    for i in range(round.leaves[task].count):
+        n += round.cheapest[round.starts[task] + i].key <= round.limit
+    return max(n - 1, 0)
+
+
+cdef intp merge_leaves(Round* round, intp n_wanted) noexcept nogil:
+    """In their order until there are enough merges, and as many at once as cannot overshoot."""
+    cdef Tree* tree = round.tree
+    cdef intp i, end, n_possible, before = tree.n_entries
+    round.first, round.most = 0, n_wanted
+    while round.first < tree.n_leaves and round.most > 0:
+        end, n_possible = round.first + 1, most_merges(round, round.first)
+        while end < tree.n_leaves and n_possible + most_merges(round, end) <= round.most:
+            end, n_possible = end + 1, n_possible + most_merges(round, end)
+        for i in range(round.first, end):
+            tree.n_entries -= round.leaves[i].count
+        run_tasks(
+            round.threads, merge_siblings, round, end - round.first,
+            50.0 * n_possible * tree.n_features,
+        )
+        for i in range(round.first, end):
+            tree.n_entries += round.leaves[i].count
+        round.first, round.most = end, n_wanted - (before - tree.n_entries)
+    return before - tree.n_entries
 
 
 cdef intp merge_round(Tree* tree, intp n_wanted, double max_cost, Threads* threads) except -1 nogil:
@@ -80,7 +112,8 @@ cdef intp merge_round(Tree* tree, intp n_wanted, double max_cost, Threads* threa
     cdef Round round
     cdef Node* leaf = tree.first_leaf
     cdef Keyed* ranked
-    cdef intp i, rank, step, n = 0, n_merged = 0, n_leaves = tree.n_leaves
+    cdef intp i, rank, n = 0, n_leaves = tree.n_leaves, step = scatter_step(n_leaves)
+    cdef Node** chain
     try:
         round.tree, round.threads = tree, threads
         round.leaves = <Node**>allocate(&arena, n_leaves, sizeof(Node*))
@@ -89,10 +122,12 @@ cdef intp merge_round(Tree* tree, intp n_wanted, double max_cost, Threads* threa
         round.neighbors = allocate_indices(&arena, tree.n_entries)
         round.scores = allocate_doubles(&arena, threads.size * tree.scores_stride)
         ranked = <Keyed*>allocate(&arena, tree.n_entries, sizeof(Keyed))
+        chain = <Node**>allocate(&arena, n_leaves, sizeof(Node*))
         for i in range(n_leaves):
-            round.leaves[i], round.starts[i] = leaf, n
-            n += leaf.count
-            leaf = leaf.next
+            chain[i], leaf = leaf, leaf.next
+        for i in range(n_leaves):  # scattered, since the last ones may not get their turn
+            round.leaves[i], round.starts[i] = chain[i * step % n_leaves], n
+            n += round.leaves[i].count
         run_tasks(
             threads, find_nearest_siblings, &round, n_leaves,
             4.0 * n * n / n_leaves * (tree.n_features + 8),
@@ -110,14 +145,10 @@ cdef intp merge_round(Tree* tree, intp n_wanted, double max_cost, Threads* threa
         select_nth(ranked, n, rank)
         # The margin covers rounding, which differs between a search and an absorption.
         tree.threshold = max(tree.threshold, ranked[rank].key * (1 + 1e-9))
-        step = scatter_step(n_leaves)
-        for i in range(n_leaves):
-            n_merged += merge_siblings(
-                &round, i * step % n_leaves, ranked[rank].key, n_wanted - n_merged
-            )
+        round.limit = ranked[rank].key
+        return merge_leaves(&round, n_wanted)
     finally:
         free_arena(&arena)
-    return n_merged
 
 
 cdef bint shrink(Tree* tree, intp fewest, intp most, Threads* threads) except -1 nogil:

@@ -13,9 +13,6 @@ cdef Source packed_source(const double* values, intp n_rows, intp n_features) no
     return source
 
 
-cdef enum:
-    AGED_RUN = 64  # rows whose weights come from one call of exp2
-
 cdef object NO_ROWS = np.empty((0, 1))
 
 
@@ -29,6 +26,7 @@ cdef class Rows:
     cdef Source source
     cdef Arena arena
     cdef object data, names
+    cdef object places  # of the rows that are present, once known
     cdef Rows whole  # the rows that this is an aged view of, if it has them all
     cdef const double[::1] weights, divisors, fill
     cdef public object scored  # a scorer and its scores, since a fit scans the same rows again
@@ -120,44 +118,9 @@ cdef class Rows:
         """The places of the rows that have weight and are not skipped, or None if all are so."""
         if not self.source.has_gaps or not (self.source.missing == SKIP or self.source.weights):
             return None
-        places = np.flatnonzero(self.row_weights(0, self.source.n_rows))
-        return places if len(places) < self.source.n_rows else None
-
-    def aged(self, intp start, intp n_rows, double first, double step, const intp[::1] places=None):
-        """Some of these rows. The ith that is present has its weight times 2 ** (first + i * step).
-
-        `places` are those of the present ones. No weight falls to 0, which would excuse bad values.
-        """
-        cdef Rows window = self.view()
-        cdef double[::1] weights = np.empty(n_rows + 1)
-        cdef double ratios[AGED_RUN]
-        cdef double factor
-        cdef intp i, j, run = AGED_RUN if step < 1 else 1
-        cdef intp n_present = n_rows if places is None else min(places.shape[0], n_rows)
-        if not 0 <= start <= start + n_rows <= self.source.n_rows or self.source.order != NULL:
-            raise ValueError("these rows have no such window")
-        ratios[0], factor = 1, exp2(step)
-        for j in range(1, run):
-            ratios[j] = ratios[j - 1] * factor
-        for i in range(ceil_div(n_present, run)):
-            factor = exp2(max(first + i * run * step, -200))
-            for j in range(min(run, n_present - i * run)):
-                weights[i * run + j] = factor * ratios[j]
-        for i in reversed(range(n_rows if places is not None else 0)):
-            if n_present and places[n_present - 1] == start + i:
-                n_present -= 1
-                weights[i] = weights[n_present]
-            else:
-                weights[i] = 1  # its own weight, or its missing value, keeps it out
-        for i in range(n_rows if self.source.weights != NULL else 0):
-            factor = self.source.weights[start + i]
-            weights[i] = max(weights[i] * factor, min(factor, DBL_MIN))
-        window.weights, window.source.weights = weights.base[:n_rows], &weights[0]
-        window.source.start, window.source.n_rows = self.source.start + start, n_rows
-        window.source.first_row += start
-        if n_rows == self.source.n_rows:
-            window.whole = self
-        return window
+        if self.places is None:
+            self.places = np.flatnonzero(self.row_weights(0, self.source.n_rows))
+        return self.places if len(self.places) < self.source.n_rows else None
 
     def sampled(self, intp n_rows):
         """About n_rows of these rows, spread evenly."""
@@ -171,7 +134,7 @@ cdef class Rows:
 
     def use_canonical_order(self, ThreadPool pool not None):
         """From now on read the rows in an order that only their contents decide."""
-        self.source.order, self.scored = NULL, None
+        self.source.order, self.scored, self.places = NULL, None, None
         if self.source.n_rows:
             self.order = order_by_hash(&self.source, &pool.threads)
             self.source.order, self.source.checked = &self.order[0], True
@@ -180,7 +143,7 @@ cdef class Rows:
         """From now on read the rows in this order, and try these centres first in a search."""
         if not 0 < len(self) == order.shape[0] == guesses.shape[0] or self.source.sample_step:
             raise ValueError("every row needs a place and a guess")
-        self.order, self.guesses, self.scored = order, guesses, None
+        self.order, self.guesses, self.scored, self.places = order, guesses, None, None
         self.source.order, self.source.guesses = &order[0], &guesses[0]
 
     def to_array(self, intp start=0, n_rows=None):

@@ -11,6 +11,9 @@ cdef int remove_least_missed(KMeans* kmeans, intp n_removed) except -1 nogil:
     for slot in range(kmeans.n_slots):
         kmeans.ranking[n] = Keyed(kmeans.losses[slot], slot)
         n += clusters[slot].count > 0
+    if n > 2 * n_removed > 0:  # a removal spares one cluster, so no more come into question
+        select_nth(kmeans.ranking, n, 2 * n_removed)
+        n = 2 * n_removed
     sort_keyed(kmeans.ranking, n)
     for i in range(n):
         slot = kmeans.ranking[i].index

@@ -96,37 +96,38 @@ cdef nearest_of(centers, Rows rows, ThreadPool pool):
 
 
 def k_means(
-    Rows rows not None, intp count, ThreadPool pool not None, *, start=None, double inner_sse=0,
-    double tolerance=1e-4, double work=0, intp n_pieces=0, intp most_bytes=PY_SSIZE_T_MAX,
+    Rows rows not None, intp count, ThreadPool pool not None, *, labels=None,
+    const double[:, ::1] centers=None, double inner_sse=0, double tolerance=1e-4, double work=0,
+    intp n_pieces=0, intp most_bytes=PY_SSIZE_T_MAX,
 ):
     """Each dense row's cluster, and either the centres or each row's piece of its cluster.
 
-    It begins from `start`, which are labels or centres, or else by splitting. `work` limits the
-    search for better centres. It gives pieces if `n_pieces` says how many. If a precise enough copy
-    of the rows would pass `most_bytes`, the result is None.
+    It begins from `centers`, from `labels`, or else by splitting. `work` limits the search for
+    better centres. It gives pieces if `n_pieces` says how many. If a precise enough copy of the
+    rows would pass `most_bytes`, the result is None.
     """
     cdef Source source = rows.source
     cdef intp n = source.n_rows, d = source.n_features
     cdef bint is_done = False
     cdef bint as_bytes = KD_FEATURES < d <= MAX_BYTE_FEATURES and d >= FEWEST_BYTE_FEATURES
-    cdef const int32_t[::1] labels
-    cdef const double[:, ::1] centers
+    cdef const int32_t[::1] positioned
     cdef const int32_t* given = NULL
     cdef const double* seeds = NULL
     cdef Arena arena = Arena(NULL)
     cdef KMeans kmeans
     if source.sparse or not 0 < n < 2 ** 31 or count < 1:
         raise ValueError("k-means cannot work on these rows")
-    if start is not None and start.shape == (count, d) and count <= MOST_GIVEN:
-        centers = start
+    if centers is not None and centers.shape[1] != d:
+        raise ValueError("k-means cannot start from these centres")
+    if centers is not None and centers.shape[0] == count <= MOST_GIVEN:
         seeds = &centers[0, 0]
-    elif start is not None:
-        if start.ndim == 2:  # so many centres repay an index
-            start = nearest_of(start, rows, pool)
-        if not (start.shape == (n,) and 0 <= start.min() and start.max() < count):
+    elif centers is not None:  # so many centres repay an index
+        labels = nearest_of(centers.base, rows, pool)
+    if labels is not None:
+        if not (labels.shape == (n,) and 0 <= labels.min() and labels.max() < count):
             raise ValueError("k-means cannot start from these labels")
-        labels = by_position(rows, start)
-        given = &labels[0]
+        positioned = by_position(rows, labels)
+        given = &positioned[0]
     try:
         while not is_done:
             if n * d * (1 if as_bytes else 8) * (1 + repays_sorting(n, d, as_bytes)) > most_bytes:
