@@ -44,6 +44,7 @@ cdef enum:
     LARGE_NODE = 256  # entries whose pairs may take long enough to hold up Ctrl-C
     REFUSED_SAMPLE = 8  # one in so many refused rows makes room, before the rest are routed again
     REPEAT_SAMPLE = 8  # pairs of rows in a chunk that are compared before all of them are
+    NARROWEST_TO_MERGE = 8  # features: narrower equal rows are inserted sooner than they are found
     BLOCK_CHUNKS = 16  # tasks that route a block: with more, a leaf gets too few rows of each
 
 # Outliers

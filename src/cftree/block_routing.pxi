@@ -235,15 +235,23 @@ cdef bint has_repeats(const Row* rows, intp n) noexcept nogil:
 
 
 cdef intp merge_repeats(Row* rows, intp n) noexcept nogil:
-    """Make one heavier row of each run, which would keep one leaf's thread busy. Returns how many."""
-    cdef intp i, last = 0
-    for i in range(1, n):
-        if is_repeat(&rows[i], &rows[last]):
-            rows[last].weight += rows[i].weight
+    """Make one heavier row of equal ones, which keep one leaf's thread busy. Returns how many."""
+    cdef int32_t latest[256]  # the row last kept, for each hash of a row's norm
+    cdef int32_t* place
+    cdef intp i, n_kept = 0
+    cdef uint64_t bits = 0
+    cdef double norm
+    memset(latest, 0, sizeof(latest))
+    for i in range(n):
+        norm = squared_norm(rows[i].values, rows[i].n_values)
+        memcpy(&bits, &norm, sizeof(double))
+        place = &latest[scramble(bits) % 256]
+        if n_kept and is_repeat(&rows[i], &rows[place[0]]):
+            rows[place[0]].weight += rows[i].weight
         else:
-            last += 1
-            rows[last] = rows[i]
-    return last + 1
+            rows[n_kept], place[0] = rows[i], n_kept
+            n_kept += 1
+    return n_kept
 
 
 cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
@@ -265,7 +273,9 @@ cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
         memcpy(router.unsorted, rows, n * sizeof(Row))
     elif not read_unchecked(block.source, position, n, router.unsorted, buffer):
         return
-    if block.screens and has_repeats(router.unsorted, n):
+    if block.screens and block.tree.n_features >= NARROWEST_TO_MERGE and has_repeats(
+        router.unsorted, n
+    ):
         note_path(REPEATS)
         n = merge_repeats(router.unsorted, n)
     if choose_slots(block, router, root, router.unsorted, n) or check_read_rows(

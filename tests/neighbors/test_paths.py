@@ -93,11 +93,12 @@ def test_rows_from_a_new_region_are_routed_again_and_all_arrive(rng, n_features)
     assert_summarizes(tree, np.r_[near, far])
 
 
-@pytest.mark.parametrize("n_features", [1, 2, 40, 200])
+@pytest.mark.parametrize("n_features", [8, 40, 200])
 @pytest.mark.parametrize("is_weighted", [False, True])
 def test_runs_of_equal_rows_go_in_together_with_all_their_weight(rng, n_features, is_weighted):
     distinct = rng.normal(size=(4000, n_features))
     distinct[:, :-1] = distinct[0, :-1]  # rows that differ in the last value alone are not equal
+    distinct[1::2, -1] = -distinct[::2, -1]  # nor are those of the same norm
     X = np.repeat(distinct, rng.integers(1, 20, len(distinct)), axis=0)
     weights = rng.integers(3, size=len(X)).astype(float) if is_weighted else None
     tree = CFTree(n_features, max_subclusters=200)
