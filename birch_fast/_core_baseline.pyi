@@ -45,8 +45,7 @@ class Path(IntEnum):
     KD_TREE = 11
     WARD_BOUNDS = 12
     UNPACKED = 13
-    REPEATS = 14
-    N_PATHS = 15
+    N_PATHS = 14
 
 class Missing(IntEnum):
     REFUSE = 0

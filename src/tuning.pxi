@@ -3,7 +3,7 @@
 
 # Threads
 cdef enum:
-    SPINS = 16000  # tries before a waiting thread sleeps: under 1 ms, which most serial steps are
+    SPINS = 16000  # tries before a waiting thread sleeps: under 1 ms, as most serial steps are
     IDLE_MICROSECONDS = 20000  # that threads wait: a new one starts too late for a short call
     WORK_TO_SHARE = 600000  # multiply-adds below which waking a thread is a loss
 cdef double SECONDS_BETWEEN_CHECKPOINTS = 0.05  # Ctrl-C feels immediate; the GIL is seldom needed
@@ -43,8 +43,6 @@ cdef enum:
     NARROW = 24  # up to this width, a second copy of the centres by feature searches faster
     LARGE_NODE = 256  # entries whose pairs may take long enough to hold up Ctrl-C
     REFUSED_SAMPLE = 8  # one in so many refused rows makes room, before the rest are routed again
-    REPEAT_SAMPLE = 8  # pairs of rows in a chunk that are compared before all of them are
-    NARROWEST_TO_MERGE = 8  # features: narrower equal rows are inserted sooner than they are found
     BLOCK_CHUNKS = 16  # tasks that route a block: with more, a leaf gets too few rows of each
 
 # Outliers

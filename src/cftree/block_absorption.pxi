@@ -129,7 +129,7 @@ cdef void gather_rows(const LeafRows* share) noexcept nogil:
 cdef void fill_leaf(void* job, intp task, intp worker) noexcept nogil:
     cdef Block* block = <Block*>job
     cdef Router* router = &block.routers[worker]
-    cdef LeafRows* share = &block.leaves[block.by_size[task].index]
+    cdef LeafRows* share = &block.leaves[block.leaf_order[task]]
     cdef Node* leaf = share.segments.leaf
     cdef intp slot
     gather_rows(share)

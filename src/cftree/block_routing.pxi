@@ -36,7 +36,7 @@ cdef struct Block:
     ReadBuffer buffers[BLOCK_CHUNKS]
     Row* by_leaf       # the same rows, leaf by leaf
     LeafRows* leaves   # of the leaves that rows reached
-    Keyed* by_size     # the same, largest first, so that no thread starts a long task last
+    intp* leaf_order   # in which they are filled
     Router* routers
 
 
@@ -87,7 +87,7 @@ cdef int allocate_block(Block* block, Arena* arena, intp n_workers) except -1 no
     block.segments = <Segment*>allocate(arena, n_rows, sizeof(Segment))
     block.by_leaf = <Row*>allocate(arena, n_rows, sizeof(Row))
     block.leaves = <LeafRows*>allocate(arena, n_rows, sizeof(LeafRows))
-    block.by_size = <Keyed*>allocate(arena, n_rows, sizeof(Keyed))
+    block.leaf_order = allocate_indices(arena, n_rows)
     block.routers = <Router*>allocate(arena, n_workers, sizeof(Router))
     for worker in range(n_workers):
         router = &block.routers[worker]
@@ -220,40 +220,6 @@ cdef Segment* route(
     return segment
 
 
-cdef inline bint is_repeat(const Row* row, const Row* earlier) noexcept nogil:
-    return row.values[0] == earlier.values[0] and 0 == memcmp(
-        row.values, earlier.values, row.n_values * sizeof(double)
-    )
-
-
-cdef bint has_repeats(const Row* rows, intp n) noexcept nogil:
-    """Whether a few of these dense rows suggest that many equal the one before, as in a log."""
-    cdef intp i, n_repeats = 0, step = n // REPEAT_SAMPLE
-    for i in range(REPEAT_SAMPLE if step > 1 else 0):
-        n_repeats += is_repeat(&rows[i * step + 1], &rows[i * step])
-    return 4 * n_repeats >= REPEAT_SAMPLE
-
-
-cdef intp merge_repeats(Row* rows, intp n) noexcept nogil:
-    """Make one heavier row of equal ones, which keep one leaf's thread busy. Returns how many."""
-    cdef int32_t latest[256]  # the row last kept, for each hash of a row's norm
-    cdef int32_t* place
-    cdef intp i, n_kept = 0
-    cdef uint64_t bits = 0
-    cdef double norm
-    memset(latest, 0, sizeof(latest))
-    for i in range(n):
-        norm = squared_norm(rows[i].values, rows[i].n_values)
-        memcpy(&bits, &norm, sizeof(double))
-        place = &latest[scramble(bits) % 256]
-        if n_kept and is_repeat(&rows[i], &rows[place[0]]):
-            rows[place[0]].weight += rows[i].weight
-        else:
-            rows[n_kept], place[0] = rows[i], n_kept
-            n_kept += 1
-    return n_kept
-
-
 cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
     """Read rows into a chunk's place in the block, sorted by leaf."""
     cdef Block* block = <Block*>job
@@ -273,11 +239,6 @@ cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
         memcpy(router.unsorted, rows, n * sizeof(Row))
     elif not read_unchecked(block.source, position, n, router.unsorted, buffer):
         return
-    if block.screens and block.tree.n_features >= NARROWEST_TO_MERGE and has_repeats(
-        router.unsorted, n
-    ):
-        note_path(REPEATS)
-        n = merge_repeats(router.unsorted, n)
     if choose_slots(block, router, root, router.unsorted, n) or check_read_rows(
         block.source, router.unsorted, n, buffer
     ):

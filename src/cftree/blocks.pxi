@@ -28,9 +28,17 @@ cdef intp collect_leaf_rows(Block* block, intp n_chunks) noexcept nogil:
     for i in range(n_leaves):
         block.leaves[i].rows = rows
         rows += block.leaves[i].n_rows
-        block.by_size[i] = Keyed(-block.leaves[i].n_rows, i)
-    sort_keyed(block.by_size, n_leaves)
     return n_leaves
+
+
+cdef void put_busy_leaves_first(Block* block, intp n_leaves) noexcept nogil:
+    """So that no thread starts a long task when the others are nearly done."""
+    cdef intp i, n_busy = 0
+    for i in range(n_leaves):
+        block.leaf_order[i] = i
+        if block.leaves[i].n_rows * n_leaves > 2 * block.n_rows:
+            block.leaf_order[i] = block.leaf_order[n_busy]
+            block.leaf_order[n_busy], n_busy = i, n_busy + 1
 
 
 cdef intp count_entries(const LeafRows* leaves, intp n_leaves) noexcept nogil:
@@ -70,6 +78,7 @@ cdef intp offer_block(Block* block, intp n_rows, Threads* threads) except -1 nog
     raise_any_failure(block.source, block.buffers, n_chunks)
     tree.version += 1
     cdef intp n_leaves = collect_leaf_rows(block, n_chunks)
+    put_busy_leaves_first(block, n_leaves)
     tree.n_entries -= count_entries(block.leaves, n_leaves)
     run_tasks(threads, fill_leaf, block, n_leaves, work)
     tree.n_entries += count_entries(block.leaves, n_leaves)

@@ -93,27 +93,6 @@ def test_rows_from_a_new_region_are_routed_again_and_all_arrive(rng, n_features)
     assert_summarizes(tree, np.r_[near, far])
 
 
-@pytest.mark.parametrize("n_features", [8, 40, 200])
-@pytest.mark.parametrize("is_weighted", [False, True])
-def test_runs_of_equal_rows_go_in_together_with_all_their_weight(rng, n_features, is_weighted):
-    distinct = rng.normal(size=(4000, n_features))
-    distinct[:, :-1] = distinct[0, :-1]  # rows that differ in the last value alone are not equal
-    distinct[1::2, -1] = -distinct[::2, -1]  # nor are those of the same norm
-    X = np.repeat(distinct, rng.integers(1, 20, len(distinct)), axis=0)
-    weights = rng.integers(3, size=len(X)).astype(float) if is_weighted else None
-    tree = CFTree(n_features, max_subclusters=200)
-    assert "REPEATS" in paths_of(lambda: tree.insert(X, weights))
-    tree.check()
-    assert_summarizes(tree, X if weights is None else np.repeat(X, weights.astype(int), axis=0))
-
-
-def test_a_run_of_bad_rows_is_refused(rng):
-    X = np.repeat(rng.normal(size=(4000, 8)), 10, axis=0)
-    X[30011:30020, 3] = np.nan
-    with pytest.raises(ValueError, match="30011"):
-        cluster(X, 5)
-
-
 @pytest.mark.parametrize("n_features", [*range(1, 18), 49, 63, 64, 65, 127, 128, 129])
 @pytest.mark.parametrize("n_centers", [3, 21])
 def test_labels_alone_are_exact_at_every_width(rng, n_features, n_centers):
