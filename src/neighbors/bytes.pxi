@@ -6,6 +6,8 @@
 
 cdef enum:
     BYTE_GROUP = 2 * FLOAT_LANES  # centres are packed in whole groups of this many
+    BLOCK_WORDS = 4               # points are padded to whole blocks
+    BLOCK_LENGTH = 120            # with SHORT_SUMS, the most for a centre's half of a block
     MAX_BYTE_FEATURES = 65536     # so that a product of two rows fits in 32 bits
 
 cdef struct Frame:
@@ -17,7 +19,7 @@ cdef struct Rounding:
     float step
     float norm     # the squared length of the rounded point
     float error    # infinite if the point is too far out for float32, or is no number
-    int32_t total  # of the bytes
+    int32_t total  # of the bytes, each with the sign that its bias gets
 
 cdef struct BytePoints:
     intp n_words  # of four bytes, for each point
@@ -33,7 +35,7 @@ cdef struct ByteLanes:
 
 
 cdef int allocate_byte_points(BytePoints* points, Arena* arena, intp n, intp d) except -1 nogil:
-    points.n_words = ceil_div(d, 16) * 4
+    points.n_words = ceil_div(d, 4 * BLOCK_WORDS) * BLOCK_WORDS
     points.words = <int32_t*>allocate(arena, n * points.n_words, sizeof(int32_t))
     points.roundings = <Rounding*>allocate(arena, n, sizeof(Rounding))
     return 0
@@ -59,9 +61,38 @@ cdef inline vdouble load_offsets(
     cdef intp i
     if at + DOUBLE_LANES <= d:
         return (<const vdouble*>(values + at))[0] - (<const vdouble*>(origin + at))[0]
-    for i in range(left_over(d)):
+    for i in range(left_over(d) if at < d else 0):
         (<double*>&offsets)[i] = values[at + i] - origin[at + i]
     return offsets
+
+
+cdef inline double finest_step(
+    const double* values, Frame frame, intp d, double most
+) noexcept nogil:
+    """That keeps a point's bytes within `most`, and with SHORT_SUMS each such sum within 16 bits.
+
+    By Cauchy and Schwarz, half a block sums to at most the product of its two sides' lengths, plus
+    the bias times the row's bytes with alternating signs. Rounding adds up to 1.42 to a length, and
+    up to 4 to those bytes.
+    """
+    cdef vdouble offsets, squares, signed_sums, scales = splat_d(frame.scale)
+    cdef vdouble least = splat_d(0), longest = splat_d(0), largest = splat_d(0)  # all negated
+    cdef intp block, word, n_words = BLOCK_WORDS if SHORT_SUMS else 1  # a vector is a word then
+    for block in range(ceil_div(d, n_words * DOUBLE_LANES)):
+        squares = signed_sums = splat_d(0)
+        for word in range(n_words):
+            offsets = load_offsets(values, frame.origin, (block * n_words + word) * DOUBLE_LANES, d)
+            least, offsets = min_d(-abs_d(offsets), least), offsets * scales
+            squares, signed_sums = add_squares(squares, offsets), offsets - signed_sums
+        longest = min_d(-sum_pairs(squares), longest)
+        largest = min_d(-abs_d(sum_pairs(signed_sums)), largest)
+    cdef double step = max(-least_d(least), 1e-290) * (1 / most)
+    if not SHORT_SUMS:
+        return step
+    cdef double unit = 1 / frame.scale, length = sqrt(-least_d(longest)) * unit
+    cdef double bound = BLOCK_LENGTH * length - CENTER_BIAS * unit * least_d(largest)
+    step = max(step, bound * (1 / (32767 - 1.42 * BLOCK_LENGTH - 4 * CENTER_BIAS)))
+    return max(step, length * (1 / (BLOCK_LENGTH - 1.42))) if most == CENTER_RANGE else step
 
 
 cdef void round_point(
@@ -70,12 +101,10 @@ cdef void round_point(
     """Write a point as bytes from -`most` to `most`."""
     cdef int8_t* out = <int8_t*>(points.words + index * points.n_words)
     cdef vdouble rounder = splat_d(1.5 * 2.0 ** 52)  # a sum with it has no fraction
-    cdef vdouble exact, rounded, least = splat_d(0)
+    cdef vdouble exact, rounded
     cdef vdouble errors = splat_d(0), squares = splat_d(0), totals = splat_d(0)
     cdef intp i, n_vectors = ceil_div(d, DOUBLE_LANES)
-    for i in range(n_vectors):
-        least = min_d(-abs_d(load_offsets(values, frame.origin, i * DOUBLE_LANES, d)), least)
-    cdef double step = max(-least_d(least), 1e-290) / most
+    cdef double step = finest_step(values, frame, d, most)
     cdef vdouble factors = splat_d(1 / step)
     memset(out + 4 * points.n_words - 16, 0, 16)
     for i in range(n_vectors):
@@ -83,7 +112,10 @@ cdef void round_point(
         rounded = exact + rounder - rounder
         store_bytes(out + i * DOUBLE_LANES, rounded)
         errors = add_squares(errors, exact - rounded)
-        squares, totals = add_squares(squares, rounded), totals + rounded
+        squares = add_squares(squares, rounded)
+        totals = rounded - totals if SHORT_SUMS else totals + rounded
+    if SHORT_SUMS and n_vectors % 2 == 0:  # the first word counts as positive
+        totals = -totals
     step *= frame.scale
     cdef double norm = sum_d(squares) * step * step, error = sqrt(sum_d(errors)) * step
     if norm < FLOAT_SAFE_NORM and error < INFINITY:
@@ -122,7 +154,19 @@ cdef void pack_bytes(
                     word * SQUARE_SIDE,
                 )
         for word in range(n_words):
-            words[word] = biased(words[word])
+            words[word] = biased(words[word], word)
+
+
+cdef inline void add_word(
+    vint* blocks, const vint* words, intp n_words, intp width, const int32_t** rows, intp at,
+    intp word,
+) noexcept nogil:
+    cdef intp r, v
+    for r in range(QUAD):
+        for v in range(width):
+            blocks[r * 4 + v] = add_byte_dots(
+                blocks[r * 4 + v], words[v * n_words + word], rows[r][at + word], word
+            )
 
 
 cdef inline void score_byte_quad(
@@ -131,18 +175,23 @@ cdef inline void score_byte_quad(
 ) noexcept nogil:
     """Four rows against `width` vectors. `width` is a constant, so the loops unroll."""
     cdef vint sums[QUAD * 4]
+    cdef vint blocks[QUAD * 4]
     cdef const vint* words = lanes.words + first * n_words
     cdef vfloat factors, norms
-    cdef intp r, v, word
+    cdef intp r, v, word, at = 0
     for r in range(QUAD):
         for v in range(width):
             sums[r * 4 + v] = splat_i(-CENTER_BIAS * roundings[r].total)
-    for word in range(n_words):
+    while at < n_words:
         for r in range(QUAD):
             for v in range(width):
-                sums[r * 4 + v] = add_byte_dots(
-                    sums[r * 4 + v], words[v * n_words + word], rows[r][word]
-                )
+                blocks[r * 4 + v] = start_block(sums[r * 4 + v])
+        for word in range(BLOCK_WORDS):
+            add_word(blocks, words + at, n_words, width, rows, at, word)
+        for r in range(QUAD):
+            for v in range(width):
+                sums[r * 4 + v] = end_block(sums[r * 4 + v], blocks[r * 4 + v])
+        at += BLOCK_WORDS
     for v in range(width):
         factors, norms = (<vfloat*>lanes.factors)[first + v], (<vfloat*>lanes.norms)[first + v]
         for r in range(QUAD):

@@ -15,7 +15,6 @@ typedef VECTOR(float, VECTOR_BYTES / 2) vnarrow;
 #define count_bits(bits) __builtin_popcount(bits)
 #define prefetch(address) __builtin_prefetch(address)
 typedef VECTOR(int32_t, VECTOR_BYTES) vint;
-typedef VECTOR(uint32_t, VECTOR_BYTES) vuint;
 #define to_floats(v) __builtin_convertvector(v, vfloat)
 #define abs_f(v) ((vfloat)((vint)(v) & INT32_MAX))
 typedef VECTOR(int64_t, VECTOR_BYTES) vlong;
@@ -81,7 +80,6 @@ static inline vfloat narrowed_pair(vdouble a, vdouble b) {
 }
 #else
 typedef int32_t vint;
-typedef uint32_t vuint;
 #define to_floats(v) ((float)(v))
 #define transpose_words transpose
 typedef float vfloat;
@@ -241,12 +239,13 @@ static inline float sum_f(vfloat v) {
 
 /* Products of bytes, four to a 32-bit word. A row's bytes are signed, from -127 to 127. A centre's
    lie within CENTER_RANGE of 0, and `biased` adds CENTER_BIAS where the instruction wants no sign.
-   `add_byte_dots` adds to each lane the product of its word with the row's. */
+   `add_byte_dots` adds to each lane the product of its word with the row's. Four words make a block,
+   between `start_block` and `end_block`. */
 #if VECTOR_BYTES == 64 && defined(__AVX512VNNI__)
 #define CENTER_RANGE 127
 #define CENTER_BIAS 128
 #define BYTE_VECTORS 4 /* of centres, held in registers against four rows */
-#define add_byte_dots(total, centers, row) \
+#define add_byte_dots(total, centers, row, word) \
     ((vint)_mm512_dpbusd_epi32((__m512i)(total), (__m512i)(centers), _mm512_set1_epi32(row)))
 #define store_bytes(out, v) \
     _mm_storel_epi64((__m128i *)(out), _mm256_cvtepi32_epi8(_mm512_cvtpd_epi32(v)))
@@ -256,8 +255,22 @@ static inline float sum_f(vfloat v) {
 #define CENTER_RANGE 63 /* a pair of products must fit in 16 bits */
 #define CENTER_BIAS 64
 #define BYTE_VECTORS 2
-#define add_byte_dots(total, centers, row) ((total) + (vint)_mm256_madd_epi16( \
-    _mm256_maddubs_epi16((__m256i)(centers), _mm256_set1_epi32(row)), _mm256_set1_epi16(1)))
+/* A block is summed in 16 bits, for the first and for the second pairs of its words' bytes.
+   Odd words are negated and then subtracted, so that their bias cancels most of the others'. */
+#define SHORT_SUMS 1
+#define start_block(total) splat_i(0)
+#define end_block(total, block) \
+    ((total) + (vint)_mm256_madd_epi16((__m256i)(block), _mm256_set1_epi16(1)))
+static inline vint add_byte_dots(vint block, vint centers, int32_t row, intptr_t word) {
+    __m256i sums = (__m256i)block, pairs = _mm256_maddubs_epi16((__m256i)centers, _mm256_set1_epi32(row));
+    sums = word % 2 ? _mm256_sub_epi16(sums, pairs) : _mm256_add_epi16(sums, pairs);
+    __asm__("" : "+x"(sums)); /* or GCC regroups the sums, and runs out of registers */
+    return (vint)sums;
+}
+#define biased(words, word) \
+    ((vint)((word) % 2 ? _mm256_sub_epi8(_mm256_set1_epi8(CENTER_BIAS), (__m256i)(words)) \
+                       : _mm256_add_epi8(_mm256_set1_epi8(CENTER_BIAS), (__m256i)(words))))
+#define sum_pairs(v) ((v) + _mm256_permute_pd(v, 5))
 #define load_bytes(in) _mm256_cvtepi32_pd(_mm_cvtepi8_epi32(_mm_cvtsi32_si128(*(int32_t *)(in))))
 static inline void store_bytes(int8_t *out, vdouble v) {
     __m128i words = _mm256_cvtpd_epi32(v), halves = _mm_packs_epi32(words, words);
@@ -270,7 +283,7 @@ static inline void store_bytes(int8_t *out, vdouble v) {
 #define BYTE_VECTORS 2
 static inline void store_bytes(int8_t *out, vdouble v) { EACH(DOUBLE_LANES) out[i] = (int8_t)LANE(v, i); }
 static inline vdouble load_bytes(const int8_t *in) { vdouble v; EACH(DOUBLE_LANES) LANE(v, i) = in[i]; return v; }
-static inline vint add_byte_dots(vint total, vint centers, int32_t row) {
+static inline vint add_byte_dots(vint total, vint centers, int32_t row, intptr_t word) {
 #if VECTOR_BYTES == 16 && defined(__ARM_FEATURE_DOTPROD)
     return (vint)vdotq_s32((int32x4_t)total, (int8x16_t)centers, (int8x16_t)vdupq_n_s32(row));
 #elif VECTOR_BYTES == 16 && defined(__aarch64__)
@@ -289,5 +302,10 @@ static inline vint add_byte_dots(vint total, vint centers, int32_t row) {
 #endif
 }
 #endif
-#define biased(words) (CENTER_BIAS == 0 ? (words) : \
-    (vint)((vuint)((words) ^ (int32_t)0x80808080) - 0x01010101u * (128 - CENTER_BIAS)))
+#ifndef SHORT_SUMS
+#define SHORT_SUMS 0
+#define start_block(total) (total)
+#define end_block(total, block) (block)
+#define biased(words, word) ((words) ^ (int32_t)(0x01010101u * CENTER_BIAS))
+#define sum_pairs(v) (v)
+#endif

@@ -9,6 +9,7 @@ cdef extern from "support/simd.h" nogil:
         CENTER_RANGE
         CENTER_BIAS
         BYTE_VECTORS
+        SHORT_SUMS
         FLOAT_LANES
         DOUBLE_LANES
         SQUARE_SIDE
@@ -39,8 +40,11 @@ cdef extern from "support/simd.h" nogil:
     vfloat odd_lanes(vfloat, vfloat)
     vint splat_i(int32_t)
     vfloat to_floats(vint)
-    vint biased(vint)
-    vint add_byte_dots(vint total, vint centers, int32_t row)
+    vint biased(vint words, Py_ssize_t word)
+    vint start_block(vint total)
+    vint add_byte_dots(vint block, vint centers, int32_t row, Py_ssize_t word)
+    vint end_block(vint total, vint block)
+    vdouble sum_pairs(vdouble)
     vdouble load_bytes(const int8_t*)
     void store_bytes(int8_t*, vdouble whole_numbers)
     void transpose_words(int32_t* out, Py_ssize_t step, const int32_t** lines, Py_ssize_t at)

@@ -48,6 +48,17 @@ def test_rows_that_were_clustered_first_search_around_their_own_centre(rng, n_fe
     assert_array_equal(models[0].labels, nearest(X, models[0].centers))
 
 
+@pytest.mark.parametrize("n_features", [32, 37, 44, 64])
+@pytest.mark.parametrize("run", [1, 2, 4, 8, 16])
+def test_sums_of_the_largest_bytes_do_not_overflow(rng, n_features, run):
+    """Every value is about as large as any, and its sign holds for a run of features."""
+    signs = np.repeat(rng.choice([-1.0, 1.0], (9000, n_features)), run, axis=1)[:, :n_features]
+    X = signs * rng.uniform(0.9, 1, signs.shape)
+    tree, found = CFTree(n_features, 0.0).insert(np.r_[X[:60], -X[:60]]), []
+    assert "BYTES" in paths_of(lambda: found.append(tree.nearest(X)[0]))
+    assert_array_equal(found[0], nearest(X, tree.centers))
+
+
 @pytest.mark.parametrize("n_features", [5, 16, 60])
 @pytest.mark.parametrize("rank", [1, 3, 60])
 def test_slices_along_principal_axes_never_change_an_answer(rng, n_features, rank):
