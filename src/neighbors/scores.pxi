@@ -205,30 +205,41 @@ cdef inline double pack_row(
     return norm
 
 
+cdef inline void add_feature(
+    vector* sums, const vector** lanes, const vector* rows, intp first, intp feature, intp d,
+    intp width, Measure kind,
+) noexcept nogil:
+    cdef vector centers[3]
+    cdef vector value
+    cdef intp r, v
+    for v in range(width):
+        centers[v] = lanes[v][feature]
+    for r in range(QUAD):
+        splat_lane(&value, rows, (first + r) * d + feature)
+        for v in range(width):
+            if vector is vfloat and kind == MANHATTAN:
+                sums[r * 3 + v] = add_distance(sums[r * 3 + v], value, centers[v])
+            else:
+                sums[r * 3 + v] = sums[r * 3 + v] + value * centers[v]
+
+
 cdef inline void score_quad(
     const vector** lanes, const vector* rows, intp first, intp d,
     vector* scores, intp n_vectors, intp width, const double** ahead, Measure kind,
 ) noexcept nogil:
     """Four rows against `width` vectors. `width` is a constant, so the loops unroll."""
     cdef vector sums[QUAD * 3]
-    cdef vector centers[3]
-    cdef vector value
-    cdef intp feature, r, v
+    cdef intp feature, pair, r, v
     scores += first * n_vectors
     for v in range(width):
         for r in range(QUAD):
             sums[r * 3 + v] = lanes[v][d]
-    for feature in range(d):
-        prefetch(ahead[feature & (QUAD - 1)] + feature)
-        for v in range(width):
-            centers[v] = lanes[v][feature]
-        for r in range(QUAD):
-            splat_lane(&value, rows, (first + r) * d + feature)
-            for v in range(width):
-                if vector is vfloat and kind == MANHATTAN:
-                    sums[r * 3 + v] = add_distance(sums[r * 3 + v], value, centers[v])
-                else:
-                    sums[r * 3 + v] = sums[r * 3 + v] + value * centers[v]
+    for pair in range(d // 2):  # in four pairs, a line of each of four later rows is fetched
+        prefetch(ahead[pair & (QUAD - 1)] + 2 * pair)
+        for feature in range(2):
+            add_feature(&sums[0], lanes, rows, first, 2 * pair + feature, d, width, kind)
+    if d % 2:
+        add_feature(&sums[0], lanes, rows, first, d - 1, d, width, kind)
     for r in range(QUAD):
         for v in range(width):
             scores[r * n_vectors + v] = sums[r * 3 + v]
