@@ -27,6 +27,7 @@ cdef enum:
     FEWEST_AS_BYTES = 96  # centres: against fewer, rounding a row costs more than it saves
     NARROWEST_AS_BYTES = 32  # features: on narrower rows, reading the scores takes most time,
     FEWEST_NARROW_AS_BYTES = 4000  # and only among so many centres do the slices make up for it
+    COUNTED_AT_ONCE = 8  # rows of a counting sort: their places stay in registers
     RETRY_TURNS = 64  # searches after which a shortcut that did not pay is tried again
     VISIT_WORK = 1200  # multiply-adds that a row's visit to a group costs besides its centres
     ROUNDING_WORK = 15000  # that a search by bytes costs a row besides its centres

@@ -45,8 +45,6 @@ cdef bint fill_dense_leaf(
     cdef Tree* tree = block.tree
     cdef bint refused, has_refused = False, trusts_screen = block.screens
     cdef intp n, d = tree.n_features
-    if block.screens:
-        pack_node(&router.packed, leaf)
     while n_rows > 0:  # a few at a time, which are still in the cache when absorbed
         n = choose_batch(block, router, leaf, &router.packed, rows, n_rows, &trusts_screen)
         if d == 2:
@@ -116,29 +114,43 @@ cdef void fill_sparse_leaf(
             multiply(center_of(tree, leaf, slot), scales[slot], tree.n_features)
 
 
-cdef void gather_rows(const LeafRows* share) noexcept nogil:
-    """A segment alone has too few rows to fill the kernels' tiles."""
-    cdef Segment* segment = share.segments
-    cdef Row* rows = share.rows
-    while segment != NULL:
-        segment.rows = <Row*>memcpy(rows, segment.rows, segment.n_rows * sizeof(Row))
-        rows += segment.n_rows
-        segment = segment.next
+cdef Segment* fill_from(const Block* block, Router* router, Segment* first) noexcept nogil:
+    """Offer a leaf as many of its segments as there is room for, and return the next.
+
+    One alone has too few rows to fill the kernels' tiles.
+    """
+    cdef Segment* end = first
+    cdef const Row* rows = router.rows
+    cdef bint has_refused = True
+    cdef intp i, n = 0
+    while end != NULL and n + end.n_rows <= MOST_CHUNK_ROWS:
+        memcpy(router.rows + n, end.rows, end.n_rows * sizeof(Row))
+        n, end = n + end.n_rows, end.next
+    if block.source.sparse:
+        fill_sparse_leaf(block, router, first.leaf, router.rows, n)
+    else:
+        has_refused = fill_dense_leaf(block, router, first.leaf, router.rows, n)
+    while first != end:
+        n, first.n_rows = first.n_rows, 0
+        for i in range(n if has_refused else 0):
+            if rows[i].weight:
+                first.rows[first.n_rows] = rows[i]
+                first.n_rows += 1
+        rows, first = rows + n, first.next
+    return end
 
 
 cdef void fill_leaf(void* job, intp task, intp worker) noexcept nogil:
     cdef Block* block = <Block*>job
     cdef Router* router = &block.routers[worker]
-    cdef LeafRows* share = &block.leaves[block.leaf_order[task]]
-    cdef Node* leaf = share.segments.leaf
+    cdef Segment* segment = block.leaves[block.leaf_order[task]].segments
+    cdef Node* leaf = segment.leaf
     cdef intp slot
-    gather_rows(share)
-    if block.source.sparse:
-        fill_sparse_leaf(block, router, leaf, share.rows, share.n_rows)
-        share.has_refused = True
-    else:
-        share.has_refused = fill_dense_leaf(block, router, leaf, share.rows, share.n_rows)
-    for slot in range(leaf.count):
-        center_changed(block.tree, leaf, slot)
+    if block.screens:
+        pack_node(&router.packed, leaf)
+    while segment != NULL:
+        segment = fill_from(block, router, segment)
+        for slot in range(leaf.count):
+            center_changed(block.tree, leaf, slot)
     if leaf != block.tree.root:
         refresh_entry(block.tree, leaf.parent, leaf.slot)

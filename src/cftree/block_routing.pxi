@@ -1,24 +1,25 @@
 # Insertion by blocks, first step: threads route chunks of a block down the tree as it stands.
 
+cdef enum:
+    MOST_BLOCK_ROWS = 32768
+    MOST_CHUNK_ROWS = MOST_BLOCK_ROWS / BLOCK_CHUNKS
+
 # Rows of one chunk that reached one leaf.
 cdef struct Segment:
     Node* leaf
     Row* rows
-    intp n_rows
-    LeafRows* share
+    intp n_rows    # once the leaf is filled, only those that it refused
     Segment* next  # the leaf's rows from a later chunk
 
 # All the rows of a block that reached one leaf.
 cdef struct LeafRows:
     Segment* segments
-    Row* rows
     intp n_rows
-    bint has_refused
 
 cdef struct Router:
     Workspace* space
     PackedCenters packed      # for the leaf in hand
-    Row* unsorted    # one chunk
+    Row* rows        # a chunk before it is sorted, or some segments of one leaf
     intp* counts     # one for each entry of a node
     double* scores   # likewise, three times
 
@@ -34,7 +35,6 @@ cdef struct Block:
     Segment* segments  # chunk by chunk
     intp n_segments[BLOCK_CHUNKS]
     ReadBuffer buffers[BLOCK_CHUNKS]
-    Row* by_leaf       # the same rows, leaf by leaf
     LeafRows* leaves   # of the leaves that rows reached
     intp* leaf_order   # in which they are filled
     Router* routers
@@ -42,9 +42,8 @@ cdef struct Block:
 
 cdef intp max_block_rows(const Source* source) noexcept nogil:
     """What a block has room for. It must not depend on the tree, whose budget may grow."""
-    return 32768 if source.sparse else clamp(
-        min(max(2 ** 20 // source.n_features, 4096), 2 ** 23 // source.n_features), 64, 32768
-    )
+    cdef intp most = min(max(2 ** 20 // source.n_features, 4096), 2 ** 23 // source.n_features)
+    return MOST_BLOCK_ROWS if source.sparse else clamp(most, 64, MOST_BLOCK_ROWS)
 
 
 cdef intp best_block_rows(const Tree* tree, const Source* source) noexcept nogil:
@@ -85,7 +84,6 @@ cdef int allocate_block(Block* block, Arena* arena, intp n_workers) except -1 no
     block.screens = not source.sparse
     block.rows = <Row*>allocate(arena, n_rows, sizeof(Row))
     block.segments = <Segment*>allocate(arena, n_rows, sizeof(Segment))
-    block.by_leaf = <Row*>allocate(arena, n_rows, sizeof(Row))
     block.leaves = <LeafRows*>allocate(arena, n_rows, sizeof(LeafRows))
     block.leaf_order = allocate_indices(arena, n_rows)
     block.routers = <Router*>allocate(arena, n_workers, sizeof(Router))
@@ -94,7 +92,7 @@ cdef int allocate_block(Block* block, Arena* arena, intp n_workers) except -1 no
         router.space = allocate_workspaces(arena, 1, widest, d, source.sparse, FLOAT_LANES)
         if block.screens:
             allocate_packed_node(&router.packed, arena, tree, tree.leaf_capacity)
-        router.unsorted = <Row*>allocate(arena, rows_per_chunk(n_rows, d), sizeof(Row))
+        router.rows = <Row*>allocate(arena, min(n_rows, <intp>MOST_CHUNK_ROWS), sizeof(Row))
         router.counts = allocate_indices(arena, widest)
         router.scores = allocate_doubles(arena, 3 * padded(widest))
     return 0
@@ -183,16 +181,24 @@ cdef bint choose_slots(
     return trusts_screen and packed.is_modest
 
 
+cdef inline void deal_rows(const Row* rows, intp n, Row* target, intp* ends) noexcept nogil:
+    cdef intp places[COUNTED_AT_ONCE]
+    cdef intp i
+    take_places(rows, n, ends, places)
+    for i in range(n):
+        target[places[i]] = rows[i]
+
+
 cdef void sort_by_slot(
     const Row* rows, intp n, Row* target, intp* ends, intp n_slots
 ) noexcept nogil:
     """A stable counting sort. Afterwards, `ends` holds where each slot's rows end."""
-    cdef intp i, slot
+    cdef intp i
     count_slots(rows, n, ends, n_slots)
-    for i in range(n):
-        slot = rows[i].slot
-        target[ends[slot]] = rows[i]
-        ends[slot] += 1
+    for i in range(n // COUNTED_AT_ONCE):
+        deal_rows(rows + i * COUNTED_AT_ONCE, COUNTED_AT_ONCE, target, ends)
+    for i in range(n - n % COUNTED_AT_ONCE, n):
+        deal_rows(rows + i, 1, target, ends)
 
 
 cdef Segment* route(
@@ -201,20 +207,20 @@ cdef Segment* route(
     """Sort the router's n rows, whose slots are chosen, into `rows`. Returns a free segment."""
     cdef intp slot, end, start = 0
     cdef Node* child
-    sort_by_slot(router.unsorted, n, rows, router.counts, node.count)
+    sort_by_slot(router.rows, n, rows, router.counts, node.count)
     while start < n:
         slot = rows[start].slot
         child = node.links[slot].child
         if child.is_leaf:
             end = router.counts[slot]
-            segment[0] = Segment(child, rows + start, end - start, NULL, NULL)
+            segment[0] = Segment(child, rows + start, end - start, NULL)
             segment += 1
         else:
             end = start + 1  # the counts do not outlive the call below
             while end < n and rows[end].slot == slot:
                 end += 1
-            memcpy(router.unsorted, rows + start, (end - start) * sizeof(Row))
-            choose_slots(block, router, child, router.unsorted, end - start)
+            memcpy(router.rows, rows + start, (end - start) * sizeof(Row))
+            choose_slots(block, router, child, router.rows, end - start)
             segment = route(block, router, child, rows + start, end - start, segment)
         start = end
     return segment
@@ -231,15 +237,15 @@ cdef void route_chunk(void* job, intp chunk, intp worker) noexcept nogil:
     cdef Segment* segments = block.segments + chunk * block.chunk_rows
     cdef ReadBuffer* buffer = &block.buffers[chunk]
     if root.is_leaf:
-        segments[0], block.n_segments[chunk] = Segment(root, rows, n, NULL, NULL), 1
+        segments[0], block.n_segments[chunk] = Segment(root, rows, n, NULL), 1
         if not block.is_read:
             read_rows(block.source, position, n, rows, buffer)
         return
     if block.is_read:
-        memcpy(router.unsorted, rows, n * sizeof(Row))
-    elif not read_unchecked(block.source, position, n, router.unsorted, buffer):
+        memcpy(router.rows, rows, n * sizeof(Row))
+    elif not read_unchecked(block.source, position, n, router.rows, buffer):
         return
-    if choose_slots(block, router, root, router.unsorted, n) or check_read_rows(
-        block.source, router.unsorted, n, buffer
+    if choose_slots(block, router, root, router.rows, n) or check_read_rows(
+        block.source, router.rows, n, buffer
     ):
         block.n_segments[chunk] = route(block, router, root, rows, n, segments) - segments

@@ -13,21 +13,17 @@ cdef intp collect_leaf_rows(Block* block, intp n_chunks) noexcept nogil:
     """Chain each leaf's segments in the order of the chunks. Returns how many leaves have any."""
     cdef Segment* segment
     cdef LeafRows* share
-    cdef Row* rows = block.by_leaf
     cdef intp chunk, i, n_leaves = 0
     for chunk in reversed(range(n_chunks)):
         for i in range(block.n_segments[chunk]):
             segment = &block.segments[chunk * block.chunk_rows + i]
             if segment.leaf.work == NULL:
-                block.leaves[n_leaves] = LeafRows(NULL, NULL, 0, False)
+                block.leaves[n_leaves] = LeafRows(NULL, 0)
                 segment.leaf.work = &block.leaves[n_leaves]
                 n_leaves += 1
-            share = segment.share = <LeafRows*>segment.leaf.work
+            share = <LeafRows*>segment.leaf.work
             segment.next, share.segments = share.segments, segment
             share.n_rows += segment.n_rows
-    for i in range(n_leaves):
-        block.leaves[i].rows = rows
-        rows += block.leaves[i].n_rows
     return n_leaves
 
 
@@ -55,9 +51,8 @@ cdef intp collect_refused(Block* block, intp n_chunks) noexcept nogil:
     for chunk in range(n_chunks):
         for i in range(block.n_segments[chunk]):
             segment = &block.segments[chunk * block.chunk_rows + i]
-            for r in range(segment.n_rows if segment.share.has_refused else 0):
-                if segment.rows[r].weight:
-                    block.rows[n], n = segment.rows[r], n + 1
+            for r in range(segment.n_rows):
+                block.rows[n], n = segment.rows[r], n + 1
     return n
 
 

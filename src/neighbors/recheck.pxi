@@ -165,11 +165,28 @@ cdef inline void add_offset(
     add_difference(sums + 2, row.weight, row.values, center, d)
 
 
+cdef inline void take_places(const Row* rows, intp n, intp* counts, intp* places) noexcept nogil:
+    """Write each row's count, and raise it.
+
+    The slots are read first, since a load may wait for the address of every store before it.
+    """
+    cdef intp i, slot
+    for i in range(n):
+        places[i] = rows[i].slot
+    for i in range(n):
+        slot = places[i]
+        places[i] = counts[slot]
+        counts[slot] = places[i] + 1
+
+
 cdef void count_slots(const Row* rows, intp n, intp* starts, intp n_slots) noexcept nogil:
     """Where each slot's rows start once they are sorted by slot."""
+    cdef intp unused[COUNTED_AT_ONCE]
     cdef intp i, total = 0
     memset(starts, 0, n_slots * sizeof(intp))
-    for i in range(n):
+    for i in range(n // COUNTED_AT_ONCE):
+        take_places(rows + i * COUNTED_AT_ONCE, COUNTED_AT_ONCE, starts, unused)
+    for i in range(n - n % COUNTED_AT_ONCE, n):
         starts[rows[i].slot] += 1
     for i in range(n_slots):
         starts[i], total = total, total + starts[i]
