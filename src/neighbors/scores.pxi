@@ -224,25 +224,41 @@ cdef inline void add_feature(
 
 
 cdef inline void score_quad(
-    const vector** lanes, const vector* rows, intp first, intp d,
+    const vector** lanes, const vector* rows, intp first, intp start, intp end, intp d,
     vector* scores, intp n_vectors, intp width, const double** ahead, Measure kind,
 ) noexcept nogil:
-    """Four rows against `width` vectors. `width` is a constant, so the loops unroll."""
+    """Four rows against `width` vectors, for the features from `start`, which is even, to `end`.
+
+    `width` is a constant, so the loops unroll.
+    """
     cdef vector sums[QUAD * 3]
     cdef intp feature, pair, r, v
     scores += first * n_vectors
     for v in range(width):
         for r in range(QUAD):
-            sums[r * 3 + v] = lanes[v][d]
-    for pair in range(d // 2):  # in four pairs, a line of each of four later rows is fetched
+            sums[r * 3 + v] = scores[r * n_vectors + v] if start else lanes[v][d]
+    for pair in range(start // 2, end // 2):  # four of them fetch a line of each of four later rows
         prefetch(ahead[pair & (QUAD - 1)] + 2 * pair)
         for feature in range(2):
             add_feature(&sums[0], lanes, rows, first, 2 * pair + feature, d, width, kind)
-    if d % 2:
-        add_feature(&sums[0], lanes, rows, first, d - 1, d, width, kind)
+    if end % 2:
+        add_feature(&sums[0], lanes, rows, first, end - 1, d, width, kind)
     for r in range(QUAD):
         for v in range(width):
             scores[r * n_vectors + v] = sums[r * 3 + v]
+
+
+cdef inline void score_tile(
+    const vector** lanes, const vector* rows, intp n_rows, intp d, vector* scores, intp n_vectors,
+    intp width, const double** ahead, Measure kind,
+) noexcept nogil:
+    """Doubles go by stretches of features, whose centres stay in the cache for all the rows."""
+    cdef intp r, end, start = 0, most = STRETCH_FEATURES if vector is vdouble else d
+    while start < d:
+        end = d if 2 * (d - start) <= 3 * most else start + most
+        for r in range(0, n_rows, 4):
+            score_quad(lanes, rows, r, start, end, d, scores, n_vectors, width, ahead + r, kind)
+        start = end
 
 
 cdef void score_dense(
@@ -266,17 +282,16 @@ cdef void score_dense(
         for r in range(width):
             v = n_vectors - left + r
             lanes[r] = <const vector*>packed.lanes + (v if chosen == NULL else chosen[v]) * (d + 1)
-        for r in range(0, n, 4):
-            if packed.kind == MANHATTAN and width == 2:
-                score_quad(lanes, narrowed, r, d, scores, n_vectors, 2, ahead + r, MANHATTAN)
-            elif packed.kind == MANHATTAN:
-                score_quad(lanes, narrowed, r, d, scores, n_vectors, 1, ahead + r, MANHATTAN)
-            elif width == 3:
-                score_quad(lanes, narrowed, r, d, scores, n_vectors, 3, ahead + r, EUCLIDEAN)
-            elif width == 2:
-                score_quad(lanes, narrowed, r, d, scores, n_vectors, 2, ahead + r, EUCLIDEAN)
-            else:
-                score_quad(lanes, narrowed, r, d, scores, n_vectors, 1, ahead + r, EUCLIDEAN)
+        if packed.kind == MANHATTAN and width == 2:
+            score_tile(lanes, narrowed, n, d, scores, n_vectors, 2, ahead, MANHATTAN)
+        elif packed.kind == MANHATTAN:
+            score_tile(lanes, narrowed, n, d, scores, n_vectors, 1, ahead, MANHATTAN)
+        elif width == 3:
+            score_tile(lanes, narrowed, n, d, scores, n_vectors, 3, ahead, EUCLIDEAN)
+        elif width == 2:
+            score_tile(lanes, narrowed, n, d, scores, n_vectors, 2, ahead, EUCLIDEAN)
+        else:
+            score_tile(lanes, narrowed, n, d, scores, n_vectors, 1, ahead, EUCLIDEAN)
         scores += width
         left -= width
 
