@@ -28,7 +28,7 @@ cdef enum:
     NARROWEST_AS_BYTES = 32  # features: on narrower rows, reading the scores takes most time,
     FEWEST_NARROW_AS_BYTES = 4000  # and only among so many centres do the slices make up for it
     COUNTED_AT_ONCE = 8  # rows of a counting sort: their places stay in registers
-    STRETCH_FEATURES = 128  # scored at a time in float64: three vectors of centres take 12 or 24 kB
+    STRETCH_PAIRS = 64  # of features scored at a time in float64: their centres take 12 or 24 kB
     RETRY_TURNS = 64  # searches after which a shortcut that did not pay is tried again
     VISIT_WORK = 1200  # multiply-adds that a row's visit to a group costs besides its centres
     ROUNDING_WORK = 15000  # that a search by bytes costs a row besides its centres

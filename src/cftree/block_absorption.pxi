@@ -117,7 +117,7 @@ cdef void fill_sparse_leaf(
 cdef Segment* fill_from(const Block* block, Router* router, Segment* first) noexcept nogil:
     """Offer a leaf as many of its segments as there is room for, and return the next.
 
-    One alone has too few rows to fill the kernels' tiles.
+    A single segment has too few rows to fill the kernels' tiles. Each keeps its refused rows.
     """
     cdef Segment* end = first
     cdef const Row* rows = router.rows

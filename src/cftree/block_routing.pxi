@@ -2,7 +2,7 @@
 
 cdef enum:
     MOST_BLOCK_ROWS = 32768
-    MOST_CHUNK_ROWS = MOST_BLOCK_ROWS / BLOCK_CHUNKS
+    MOST_CHUNK_ROWS = (MOST_BLOCK_ROWS + BLOCK_CHUNKS - 1) / BLOCK_CHUNKS
 
 # Rows of one chunk that reached one leaf.
 cdef struct Segment:
@@ -56,7 +56,8 @@ cdef intp best_block_rows(const Tree* tree, const Source* source) noexcept nogil
 
 cdef inline intp rows_per_chunk(intp n_rows, intp n_features) noexcept nogil:
     """At most. Narrow rows need long chunks, for each leaf's share of one to fill the lanes."""
-    return max(ceil_div(n_rows, BLOCK_CHUNKS), clamp(16384 // n_features, 128, 1280))
+    cdef intp fewest = clamp(16384 // n_features, 128, 1280)
+    return min(max(ceil_div(n_rows, BLOCK_CHUNKS), fewest), <intp>MOST_CHUNK_ROWS)
 
 
 cdef int allocate_packed_node(

@@ -78,7 +78,7 @@ cdef void merge_siblings(void* job, intp task, intp worker) noexcept nogil:
 
 
 cdef intp most_merges(const Round* round, intp task) noexcept nogil:
-    """In one leaf. The two entries of its cheapest pair name each other."""
+    """A leaf's n entries within the limit can merge only with each other, so n - 1 times."""
     cdef intp i, n = 0
     for i in range(round.leaves[task].count):
         n += round.cheapest[round.starts[task] + i].key <= round.limit
@@ -86,7 +86,7 @@ cdef intp most_merges(const Round* round, intp task) noexcept nogil:
 
 
 cdef intp merge_leaves(Round* round, intp n_wanted) noexcept nogil:
-    """In their order until there are enough merges, and as many at once as cannot overshoot."""
+    """Go through the leaves, as many at once as cannot take the merges past `n_wanted`."""
     cdef Tree* tree = round.tree
     cdef intp i, end, n_possible, before = tree.n_entries
     round.first, round.most = 0, n_wanted

@@ -70,9 +70,7 @@ cdef void measure_cluster(
         return
     kmeans.standings[slot].inverse = inverse_weight(cluster.weight, kmeans.mean_weight)
     if kmeans.points.values == NULL:
-        round_point(
-            kmeans.rounded, slot, center_in(kmeans, slot), Frame(kmeans.zeros, 1), d, CENTER_RANGE
-        )
+        round_point(kmeans.rounded, slot, center_in(kmeans, slot), Frame(kmeans.zeros, 1), d, True)
 
 
 cdef void put_leavers_last(KMeans* kmeans, intp slot, KWorker* _worker) noexcept nogil:

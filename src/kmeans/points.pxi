@@ -87,7 +87,7 @@ cdef void store_points(void* state, intp position, const Row* rows, intp n) noex
     cdef intp i, d = points.n_features
     for i in range(n):
         if points.values == NULL:
-            round_point(points.bytes, position + i, rows[i].values, points.frame, d, 127)
+            round_point(points.bytes, position + i, rows[i].values, points.frame, d, False)
         else:
             copy_values(points.values + (position + i) * d, rows[i].values, d)
         if points.weights != NULL:

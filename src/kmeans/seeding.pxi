@@ -44,7 +44,7 @@ cdef int seed_from_centers(KMeans* kmeans, const double* centers, intp count) ex
         copy_values(own, centers + slot * d, d)
         if kmeans.points.values == NULL:
             offset_by_difference(own, kmeans.zeros, frame.scale, own, frame.origin, d)
-            round_point(kmeans.rounded, slot, own, Frame(kmeans.zeros, 1), d, CENTER_RANGE)
+            round_point(kmeans.rounded, slot, own, Frame(kmeans.zeros, 1), d, True)
         kmeans.standings[slot] = Standing(0, True, True)
         widest = max(widest, sq_distance(centers, centers + slot * d, d))
     kmeans.n_slots, kmeans.unit = count, 1 if kmeans.points.values == NULL else widest

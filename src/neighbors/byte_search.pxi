@@ -116,7 +116,7 @@ cdef void round_centers_task(void* job, intp task, intp _worker) noexcept nogil:
     for i in range(n):
         center = index.members[first + i].index
         index.lane_of[center] = first + i
-        round_point(own, i, index.centers + center * d, index.frame, d, CENTER_RANGE)
+        round_point(own, i, index.centers + center * d, index.frame, d, True)
         index.errors[first + i] = full_error(own.roundings[i])
         box.error = max(box.error, index.errors[first + i])
         places = index.places + center * MOST_AXES
@@ -268,7 +268,7 @@ cdef void round_rows(
     cdef intp r
     note_path(BYTES)
     for r in range(n):
-        round_point(searcher.rows, r, rows[r].values, index.frame, index.n_features, 127)
+        round_point(searcher.rows, r, rows[r].values, index.frame, index.n_features, False)
         searcher.row_errors[r] = full_error(searcher.rows.roundings[r])
         searcher.reaches[r] = sq_distances[r] = INFINITY
         searcher.homes[r] = 0

@@ -6,9 +6,10 @@
 
 cdef enum:
     BYTE_GROUP = 2 * FLOAT_LANES  # centres are packed in whole groups of this many
-    BLOCK_WORDS = 4               # points are padded to whole blocks
-    BLOCK_LENGTH = 120            # with SHORT_SUMS, the most for a centre's half of a block
     MAX_BYTE_FEATURES = 65536     # so that a product of two rows fits in 32 bits
+    PARTIAL_WORDS = 4             # in a partial sum, as simd.h describes it
+    SHORT_TERMS = 2 * PARTIAL_WORDS  # products in a 16-bit sum, at the levels with SHORT_SUMS
+    SHORT_LENGTH = 112            # the most Euclidean length of a centre's bytes in such a sum
 
 cdef struct Frame:
     const double* origin
@@ -19,7 +20,7 @@ cdef struct Rounding:
     float step
     float norm     # the squared length of the rounded point
     float error    # infinite if the point is too far out for float32, or is no number
-    int32_t total  # of the bytes, each with the sign that its bias gets
+    int32_t total  # of the bytes. With SHORT_SUMS, those of odd words count as negative
 
 cdef struct BytePoints:
     intp n_words  # of four bytes, for each point
@@ -35,7 +36,7 @@ cdef struct ByteLanes:
 
 
 cdef int allocate_byte_points(BytePoints* points, Arena* arena, intp n, intp d) except -1 nogil:
-    points.n_words = ceil_div(d, 4 * BLOCK_WORDS) * BLOCK_WORDS
+    points.n_words = ceil_div(d, 4 * PARTIAL_WORDS) * PARTIAL_WORDS
     points.words = <int32_t*>allocate(arena, n * points.n_words, sizeof(int32_t))
     points.roundings = <Rounding*>allocate(arena, n, sizeof(Rounding))
     return 0
@@ -67,44 +68,48 @@ cdef inline vdouble load_offsets(
 
 
 cdef inline double finest_step(
-    const double* values, Frame frame, intp d, double most
+    const double* values, Frame frame, intp d, bint is_center
 ) noexcept nogil:
-    """That keeps a point's bytes within `most`, and with SHORT_SUMS each such sum within 16 bits.
+    """The smallest step that keeps a point's bytes in range, and any 16-bit sum from overflowing.
 
-    By Cauchy and Schwarz, half a block sums to at most the product of its two sides' lengths, plus
-    the bias times the row's bytes with alternating signs. Rounding adds up to 1.42 to a length, and
-    up to 4 to those bytes.
+    By Cauchy and Schwarz, such a sum is at most the length of the row's bytes in it times that of
+    the centre's, plus the bias times the row's bytes with alternating signs.
     """
-    cdef vdouble offsets, squares, signed_sums, scales = splat_d(frame.scale)
+    cdef vdouble offsets, squares, signed_sums, lengths, scales = splat_d(frame.scale)
     cdef vdouble least = splat_d(0), longest = splat_d(0), largest = splat_d(0)  # all negated
-    cdef intp block, word, n_words = BLOCK_WORDS if SHORT_SUMS else 1  # a vector is a word then
-    for block in range(ceil_div(d, n_words * DOUBLE_LANES)):
+    cdef intp i, word, n_words = PARTIAL_WORDS if SHORT_SUMS else 1  # a vector is a word then
+    for i in range(ceil_div(d, n_words * DOUBLE_LANES)):
         squares = signed_sums = splat_d(0)
         for word in range(n_words):
-            offsets = load_offsets(values, frame.origin, (block * n_words + word) * DOUBLE_LANES, d)
+            offsets = load_offsets(values, frame.origin, (i * n_words + word) * DOUBLE_LANES, d)
             least, offsets = min_d(-abs_d(offsets), least), offsets * scales
             squares, signed_sums = add_squares(squares, offsets), offsets - signed_sums
-        longest = min_d(-sum_pairs(squares), longest)
-        largest = min_d(-abs_d(sum_pairs(signed_sums)), largest)
-    cdef double step = max(-least_d(least), 1e-290) * (1 / most)
+        if SHORT_SUMS:
+            lengths = -sqrt_d(sum_pairs(squares))
+            signed_sums = splat_d(CENTER_BIAS) * abs_d(sum_pairs(signed_sums))
+            longest = min_d(lengths, longest)
+            largest = min_d(splat_d(SHORT_LENGTH) * lengths - signed_sums, largest)
+    cdef double step = max(-least_d(least), 1e-290) * (1.0 / (CENTER_RANGE if is_center else 127))
     if not SHORT_SUMS:
         return step
-    cdef double unit = 1 / frame.scale, length = sqrt(-least_d(longest)) * unit
-    cdef double bound = BLOCK_LENGTH * length - CENTER_BIAS * unit * least_d(largest)
-    step = max(step, bound * (1 / (32767 - 1.42 * BLOCK_LENGTH - 4 * CENTER_BIAS)))
-    return max(step, length * (1 / (BLOCK_LENGTH - 1.42))) if most == CENTER_RANGE else step
+    cdef double slack = sqrt(SHORT_TERMS) / 2  # what rounding can add to a length
+    cdef double room = 32767 - SHORT_LENGTH * slack - CENTER_BIAS * SHORT_TERMS // 2
+    step = max(step, -least_d(largest) * (1 / (room * frame.scale)))
+    if is_center:
+        step = max(step, -least_d(longest) * (1 / ((SHORT_LENGTH - slack) * frame.scale)))
+    return step
 
 
 cdef void round_point(
-    BytePoints points, intp index, const double* values, Frame frame, intp d, double most
+    BytePoints points, intp index, const double* values, Frame frame, intp d, bint is_center
 ) noexcept nogil:
-    """Write a point as bytes from -`most` to `most`."""
+    """Write a point as bytes. Any can be scored as a row, but only a centre can be packed."""
     cdef int8_t* out = <int8_t*>(points.words + index * points.n_words)
     cdef vdouble rounder = splat_d(1.5 * 2.0 ** 52)  # a sum with it has no fraction
     cdef vdouble exact, rounded
     cdef vdouble errors = splat_d(0), squares = splat_d(0), totals = splat_d(0)
     cdef intp i, n_vectors = ceil_div(d, DOUBLE_LANES)
-    cdef double step = finest_step(values, frame, d, most)
+    cdef double step = finest_step(values, frame, d, is_center)
     cdef vdouble factors = splat_d(1 / step)
     memset(out + 4 * points.n_words - 16, 0, 16)
     for i in range(n_vectors):
@@ -158,14 +163,14 @@ cdef void pack_bytes(
 
 
 cdef inline void add_word(
-    vint* blocks, const vint* words, intp n_words, intp width, const int32_t** rows, intp at,
+    vint* partials, const vint* words, intp n_words, intp width, const int32_t** rows, intp at,
     intp word,
 ) noexcept nogil:
     cdef intp r, v
     for r in range(QUAD):
         for v in range(width):
-            blocks[r * 4 + v] = add_byte_dots(
-                blocks[r * 4 + v], words[v * n_words + word], rows[r][at + word], word
+            partials[r * 4 + v] = add_byte_dots(
+                partials[r * 4 + v], words[v * n_words + word], rows[r][at + word], word
             )
 
 
@@ -175,7 +180,7 @@ cdef inline void score_byte_quad(
 ) noexcept nogil:
     """Four rows against `width` vectors. `width` is a constant, so the loops unroll."""
     cdef vint sums[QUAD * 4]
-    cdef vint blocks[QUAD * 4]
+    cdef vint partials[QUAD * 4]
     cdef const vint* words = lanes.words + first * n_words
     cdef vfloat factors, norms
     cdef intp r, v, word, at = 0
@@ -185,13 +190,13 @@ cdef inline void score_byte_quad(
     while at < n_words:
         for r in range(QUAD):
             for v in range(width):
-                blocks[r * 4 + v] = start_block(sums[r * 4 + v])
-        for word in range(BLOCK_WORDS):
-            add_word(blocks, words + at, n_words, width, rows, at, word)
+                partials[r * 4 + v] = start_partial(sums[r * 4 + v])
+        for word in range(PARTIAL_WORDS):
+            add_word(partials, words + at, n_words, width, rows, at, word)
         for r in range(QUAD):
             for v in range(width):
-                sums[r * 4 + v] = end_block(sums[r * 4 + v], blocks[r * 4 + v])
-        at += BLOCK_WORDS
+                sums[r * 4 + v] = end_partial(sums[r * 4 + v], partials[r * 4 + v])
+        at += PARTIAL_WORDS
     for v in range(width):
         factors, norms = (<vfloat*>lanes.factors)[first + v], (<vfloat*>lanes.norms)[first + v]
         for r in range(QUAD):

@@ -166,7 +166,7 @@ cdef inline void add_offset(
 
 
 cdef inline void take_places(const Row* rows, intp n, intp* counts, intp* places) noexcept nogil:
-    """Write each row's count, and raise it.
+    """Give each row the next place of its slot, and advance that slot's count.
 
     The slots are read first, since a load may wait for the address of every store before it.
     """

@@ -237,8 +237,8 @@ cdef inline void score_quad(
     for v in range(width):
         for r in range(QUAD):
             sums[r * 3 + v] = scores[r * n_vectors + v] if start else lanes[v][d]
-    for pair in range(start // 2, end // 2):  # four of them fetch a line of each of four later rows
-        prefetch(ahead[pair & (QUAD - 1)] + 2 * pair)
+    for pair in range(start // 2, end // 2):
+        prefetch(ahead[pair & (QUAD - 1)] + 2 * pair)  # four later rows, a line of each in turn
         for feature in range(2):
             add_feature(&sums[0], lanes, rows, first, 2 * pair + feature, d, width, kind)
     if end % 2:
@@ -253,7 +253,7 @@ cdef inline void score_tile(
     intp width, const double** ahead, Measure kind,
 ) noexcept nogil:
     """Doubles go by stretches of features, whose centres stay in the cache for all the rows."""
-    cdef intp r, end, start = 0, most = STRETCH_FEATURES if vector is vdouble else d
+    cdef intp r, end, start = 0, most = 2 * STRETCH_PAIRS if vector is vdouble else d
     while start < d:
         end = d if 2 * (d - start) <= 3 * most else start + most
         for r in range(0, n_rows, 4):

@@ -239,8 +239,8 @@ static inline float sum_f(vfloat v) {
 
 /* Products of bytes, four to a 32-bit word. A row's bytes are signed, from -127 to 127. A centre's
    lie within CENTER_RANGE of 0, and `biased` adds CENTER_BIAS where the instruction wants no sign.
-   `add_byte_dots` adds to each lane the product of its word with the row's. Four words make a block,
-   between `start_block` and `end_block`. */
+   `add_byte_dots` adds to each lane the product of its word with the row's. Four words make a
+   partial sum, between `start_partial` and `end_partial`. */
 #if VECTOR_BYTES == 64 && defined(__AVX512VNNI__)
 #define CENTER_RANGE 127
 #define CENTER_BIAS 128
@@ -255,14 +255,14 @@ static inline float sum_f(vfloat v) {
 #define CENTER_RANGE 63 /* a pair of products must fit in 16 bits */
 #define CENTER_BIAS 64
 #define BYTE_VECTORS 2
-/* A block is summed in 16 bits, for the first and for the second pairs of its words' bytes.
+/* A partial sum is two of 16 bits: one for the words' first two bytes, and one for their last two.
    Odd words are negated and then subtracted, so that their bias cancels most of the others'. */
 #define SHORT_SUMS 1
-#define start_block(total) splat_i(0)
-#define end_block(total, block) \
-    ((total) + (vint)_mm256_madd_epi16((__m256i)(block), _mm256_set1_epi16(1)))
-static inline vint add_byte_dots(vint block, vint centers, int32_t row, intptr_t word) {
-    __m256i sums = (__m256i)block, pairs = _mm256_maddubs_epi16((__m256i)centers, _mm256_set1_epi32(row));
+#define start_partial(total) splat_i(0)
+#define end_partial(total, partial) \
+    ((total) + (vint)_mm256_madd_epi16((__m256i)(partial), _mm256_set1_epi16(1)))
+static inline vint add_byte_dots(vint partial, vint centers, int32_t row, intptr_t word) {
+    __m256i sums = (__m256i)partial, pairs = _mm256_maddubs_epi16((__m256i)centers, _mm256_set1_epi32(row));
     sums = word % 2 ? _mm256_sub_epi16(sums, pairs) : _mm256_add_epi16(sums, pairs);
     __asm__("" : "+x"(sums)); /* or GCC regroups the sums, and runs out of registers */
     return (vint)sums;
@@ -304,8 +304,8 @@ static inline vint add_byte_dots(vint total, vint centers, int32_t row, intptr_t
 #endif
 #ifndef SHORT_SUMS
 #define SHORT_SUMS 0
-#define start_block(total) (total)
-#define end_block(total, block) (block)
+#define start_partial(total) (total)
+#define end_partial(total, partial) (partial)
 #define biased(words, word) ((words) ^ (int32_t)(0x01010101u * CENTER_BIAS))
 #define sum_pairs(v) (v)
 #endif
