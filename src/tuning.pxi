@@ -25,6 +25,7 @@ cdef enum:
     MOST_AROUND = 2048  # centres around a guess; with more, its rows search the slices
     MAX_GROUPS = 1024  # the table of distances between pivots then takes 4 MB
     FEWEST_AS_BYTES = 96  # centres: against fewer, rounding a row costs more than it saves
+    FEWEST_WITH_SHORT_SUMS = 128  # the same on AVX2, where rounding costs more
     NARROWEST_AS_BYTES = 32  # features: on narrower rows, reading the scores takes most time,
     FEWEST_NARROW_AS_BYTES = 4000  # and only among so many centres do the slices make up for it
     COUNTED_AT_ONCE = 8  # rows of a counting sort: their places stay in registers

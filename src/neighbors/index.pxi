@@ -184,8 +184,9 @@ cdef int build_index(
     cdef Frame frame
     cdef double spacing = survey_centers(&frame, arena, centers, n, d) if prunes else 1
     cdef bint is_blurred = spacing < BLURRED / (100 if d <= KD_FEATURES else 1)
+    cdef intp fewest = FEWEST_WITH_SHORT_SUMS if SHORT_SUMS else FEWEST_AS_BYTES
     cdef bint suits_bytes = KD_FEATURES < d <= MAX_BYTE_FEATURES and n >= (
-        FEWEST_AS_BYTES if d >= NARROWEST_AS_BYTES else FEWEST_NARROW_AS_BYTES
+        fewest if d >= NARROWEST_AS_BYTES else FEWEST_NARROW_AS_BYTES
     )
     memset(index, 0, sizeof(Index))
     index.centers, index.n_centers, index.n_features, index.widest = centers, n, d, 1

@@ -54,7 +54,7 @@ def test_sums_of_the_largest_bytes_do_not_overflow(rng, n_features, run):
     """Every value is about as large as any, and its sign holds for a run of features."""
     signs = np.repeat(rng.choice([-1.0, 1.0], (9000, n_features)), run, axis=1)[:, :n_features]
     X = signs * rng.uniform(0.9, 1, signs.shape)
-    tree, found = CFTree(n_features, 0.0).insert(np.r_[X[:60], -X[:60]]), []
+    tree, found = CFTree(n_features, 0.0).insert(np.r_[X[:70], -X[:70]]), []
     assert "BYTES" in paths_of(lambda: found.append(tree.nearest(X)[0]))
     assert_array_equal(found[0], nearest(X, tree.centers))
 
