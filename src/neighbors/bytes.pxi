@@ -183,7 +183,7 @@ cdef inline void score_byte_quad(
     cdef vint partials[QUAD * 4]
     cdef const vint* words = lanes.words + first * n_words
     cdef vfloat factors, norms
-    cdef intp r, v, word, at = 0
+    cdef intp r, v, word, at = 0, n_together = PARTIAL_WORDS if SHORT_SUMS else 1
     for r in range(QUAD):
         for v in range(width):
             sums[r * 4 + v] = splat_i(-CENTER_BIAS * roundings[r].total)
@@ -191,12 +191,12 @@ cdef inline void score_byte_quad(
         for r in range(QUAD):
             for v in range(width):
                 partials[r * 4 + v] = start_partial(sums[r * 4 + v])
-        for word in range(PARTIAL_WORDS):
+        for word in range(n_together):
             add_word(partials, words + at, n_words, width, rows, at, word)
         for r in range(QUAD):
             for v in range(width):
                 sums[r * 4 + v] = end_partial(sums[r * 4 + v], partials[r * 4 + v])
-        at += PARTIAL_WORDS
+        at += n_together
     for v in range(width):
         factors, norms = (<vfloat*>lanes.factors)[first + v], (<vfloat*>lanes.norms)[first + v]
         for r in range(QUAD):

@@ -239,8 +239,8 @@ static inline float sum_f(vfloat v) {
 
 /* Products of bytes, four to a 32-bit word. A row's bytes are signed, from -127 to 127. A centre's
    lie within CENTER_RANGE of 0, and `biased` adds CENTER_BIAS where the instruction wants no sign.
-   `add_byte_dots` adds to each lane the product of its word with the row's. Four words make a
-   partial sum, between `start_partial` and `end_partial`. */
+   `add_byte_dots` adds to each lane the product of its word with the row's. With SHORT_SUMS, four
+   words make a partial sum, between `start_partial` and `end_partial`. */
 #if VECTOR_BYTES == 64 && defined(__AVX512VNNI__)
 #define CENTER_RANGE 127
 #define CENTER_BIAS 128
