@@ -81,10 +81,12 @@ cdef enum:
     FEWEST_MOVED = 5  # clusters that a breath adds and removes: fewer seldom escape an optimum
     LISTED_BREATHS = 3  # that share a listing of the rivals; one fewer where a k-d tree lists them
     SHARED_STEP_WORK = 3000000  # with less, passing the clusters between the cores is a loss
+    FEW_POINTS = 4096  # k-means on so many takes milliseconds, even in float64
     PATIENCE = 8  # breaths that may fail
 cdef double SPLIT_SHARE = 0.6  # of the largest error: the halves of a split mostly have less
 cdef double KEPT_SHARE = 0.25  # of a cluster's weight and error: with less left, digits are lost
 cdef double MOST_ROUNDING = 0.02  # of the error: more from bytes would begin to misplace points
+cdef double MOST_ROUNDING_OF_FEW = 0.005  # the same with the centres', for up to FEW_POINTS
 cdef double RELISTING_GAIN = 1.5e-2  # of the error: after such a gain, the rivals are listed anew
 # Shares of the error at which a descent stops:
 cdef double TRIAL_GAIN = 1e-2  # with the added clusters, which are only to be ranked

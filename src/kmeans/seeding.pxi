@@ -130,8 +130,21 @@ cdef int renumber_by_place(KMeans* kmeans) except -1 nogil:
 
 
 cdef inline bint are_precise(const KMeans* kmeans) noexcept nogil:
-    """Whether the points' rounding is small beside the error of the clusters so far."""
-    return kmeans.rounding_sse <= MOST_ROUNDING * (total_sse(kmeans) + kmeans.inner_sse)
+    """Whether rounding to bytes is small beside the error of the clusters so far.
+
+    Few points are cheap in float64, and are held to more: if they are heavy subclusters, the
+    rounding of one centre can hide what a move of the search gains.
+    """
+    cdef double rounding = kmeans.rounding_sse, error = total_sse(kmeans) + kmeans.inner_sse
+    cdef intp slot
+    if kmeans.points.count > FEW_POINTS or kmeans.points.values != NULL:
+        return rounding <= MOST_ROUNDING * error
+    for slot in range(kmeans.n_slots):
+        if kmeans.clusters[slot].count:
+            rounding += (
+                kmeans.clusters[slot].weight * <double>kmeans.rounded.roundings[slot].error ** 2
+            )
+    return rounding <= MOST_ROUNDING_OF_FEW * error
 
 
 cdef int start_by_splitting(KMeans* kmeans, intp count, Arena* arena) except -1 nogil:

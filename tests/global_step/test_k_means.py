@@ -94,3 +94,16 @@ def test_skipped_rows_do_not_disturb_many_clusters(rng, n_rows, offset):
     assert cluster(X, 300, missing="skip").inertia < 1.02 * plain.inertia
     with pytest.raises(ValueError, match="no rows to cluster"):
         cluster(X[::10], 300, missing="skip")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_heavy_rows_in_groups_far_apart_end_below_the_error_of_k_means(seed):
+    """Here a centre that is rounded to bytes would mislead the search."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(0, 12, (4, 24))[rng.integers(4, size=1000)]
+    X += rng.normal(size=X.shape) * np.geomspace(3, 0.03, 24)
+    weights = rng.lognormal(0, 2, len(X))
+    model = cluster(X, 40, sample_weight=weights)
+    error = weights @ ((X - model.centers[model.labels]) ** 2).sum(axis=1)
+    peer = KMeans(40, n_init=10, random_state=0).fit(X, sample_weight=weights)
+    assert error < 0.99 * peer.inertia_
