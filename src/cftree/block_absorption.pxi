@@ -143,7 +143,7 @@ cdef Segment* fill_from(const Block* block, Router* router, Segment* first) noex
 cdef void fill_leaf(void* job, intp task, intp worker) noexcept nogil:
     cdef Block* block = <Block*>job
     cdef Router* router = &block.routers[worker]
-    cdef Segment* segment = block.leaves[block.leaf_order[task]].segments
+    cdef Segment* segment = block.leaves[task].segments
     cdef Node* leaf = segment.leaf
     cdef intp slot
     if block.screens:

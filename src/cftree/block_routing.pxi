@@ -36,7 +36,6 @@ cdef struct Block:
     intp n_segments[BLOCK_CHUNKS]
     ReadBuffer buffers[BLOCK_CHUNKS]
     LeafRows* leaves   # of the leaves that rows reached
-    intp* leaf_order   # in which they are filled
     Router* routers
 
 
@@ -86,7 +85,6 @@ cdef int allocate_block(Block* block, Arena* arena, intp n_workers) except -1 no
     block.rows = <Row*>allocate(arena, n_rows, sizeof(Row))
     block.segments = <Segment*>allocate(arena, n_rows, sizeof(Segment))
     block.leaves = <LeafRows*>allocate(arena, n_rows, sizeof(LeafRows))
-    block.leaf_order = allocate_indices(arena, n_rows)
     block.routers = <Router*>allocate(arena, n_workers, sizeof(Router))
     for worker in range(n_workers):
         router = &block.routers[worker]

@@ -31,10 +31,9 @@ cdef void put_busy_leaves_first(Block* block, intp n_leaves) noexcept nogil:
     """So that no thread starts a long task when the others are nearly done."""
     cdef intp i, n_busy = 0
     for i in range(n_leaves):
-        block.leaf_order[i] = i
         if block.leaves[i].n_rows * n_leaves > 2 * block.n_rows:
-            block.leaf_order[i] = block.leaf_order[n_busy]
-            block.leaf_order[n_busy], n_busy = i, n_busy + 1
+            block.leaves[i], block.leaves[n_busy] = block.leaves[n_busy], block.leaves[i]
+            n_busy += 1
 
 
 cdef intp count_entries(const LeafRows* leaves, intp n_leaves) noexcept nogil:
