@@ -46,6 +46,7 @@ include "input/rows.pxi"
 include "input/copying.pxi"
 
 # The nearest of many centres
+include "neighbors/transposing.pxi"
 include "neighbors/scores.pxi"
 include "neighbors/lanes.pxi"
 include "neighbors/recheck.pxi"

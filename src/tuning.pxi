@@ -69,6 +69,7 @@ cdef enum:
     FEWEST_BYTE_FEATURES = 8  # narrower points are scored as fast in float64
     WIDE_RIVALS = 128  # for 32 features and more: half as many raise the error by half a percent
     MOST_RIVALS = 512  # scored at a time, which is room for every list
+    RIVALS_AT_ONCE = 4  # in float32: the sums of so many keep the processor busy
     POINT_BATCH = 32  # scored together, so that their scores stay in the first-level cache
     MOST_SEEDS = 128  # first clusters from a sample: with more, one pass costs more than splitting
     MOST_GIVEN = 256  # centres that every point is scored against, to start from them

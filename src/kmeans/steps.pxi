@@ -91,8 +91,34 @@ cdef double assign_bytes(
     return loss
 
 
+cdef inline void transpose_members(
+    const KMeans* kmeans, const int32_t* members, intp n, const double* origin, double scale,
+    vfloat* lanes, intp d,
+) noexcept nogil:
+    """The last fills any spare lanes."""
+    cdef Row rows[FLOAT_LANES]
+    cdef intp i
+    for i in range(FLOAT_LANES):
+        rows[i].values = kmeans.points.values + members[min(i, n - 1)] * d
+    transpose_vector(origin, scale, rows, lanes, 1, d)
+
+
+cdef inline void score_rivals(
+    const vfloat* lanes, const float* rivals, const int32_t* chosen, intp n, vfloat* squares, intp d
+) noexcept nogil:
+    """n is a constant. Several sums run side by side, since each must wait for its last term."""
+    cdef vfloat offset
+    cdef intp i, feature
+    for i in range(n):
+        squares[i] = splat_f(0)
+    for feature in range(d):
+        for i in range(n):
+            offset = lanes[feature] - splat_f(rivals[chosen[i] * d + feature])
+            squares[i] = squares[i] + offset * offset
+
+
 cdef inline double assign_values(
-    KMeans* kmeans, Portion own, KWorker* worker, intp n_rivals, intp d
+    KMeans* kmeans, Portion own, KWorker* worker, intp n_rivals, intp d, intp n_together
 ) noexcept nogil:
     """One point to a lane, in float32 offsets from the cluster's own centre."""
     cdef intp slot = own.slot
@@ -102,10 +128,12 @@ cdef inline double assign_values(
     cdef vfloat* lanes = <vfloat*>worker.offsets
     cdef float* rivals = worker.offsets + FLOAT_LANES * d
     cdef float* spans = worker.scores  # the squared distance to each rival
-    cdef vfloat shares = splat_f(0), squares, costs, cost, offset, choices
+    cdef int32_t near[MOST_RIVALS]
+    cdef vfloat scores[RIVALS_AT_ONCE]
+    cdef vfloat shares = splat_f(0), squares, costs, cost, choices
     cdef double scale = 1 / sqrt(kmeans.unit), loss = 0
     cdef float nearest = INFINITY, reach
-    cdef intp i, j, feature, n, first = 0
+    cdef intp i, j, feature, n, n_near, rival, first = 0
     cdef unsigned moving
     for j in range(1, n_rivals):
         point = center_in(kmeans, worker.rivals[j])
@@ -115,26 +143,24 @@ cdef inline double assign_values(
         nearest = min(nearest, spans[j])
     while first < own.count:
         n = take_batch(kmeans, members + first, own.count - first, &shares)
-        for i in range(FLOAT_LANES):
-            fetch_point(&kmeans.points, members[min(first + FLOAT_LANES + i, own.count - 1)])
-            point = kmeans.points.values + members[first + min(i, n - 1)] * d
-            for feature in range(d):
-                (<float*>(lanes + feature))[i] = (point[feature] - origin[feature]) * scale
-        squares, costs, choices = splat_f(0), splat_f(INFINITY), splat_f(0)
-        for feature in range(d):
-            squares = squares + lanes[feature] * lanes[feature]
+        for i in range(first + n, min(first + 2 * n, own.count)):
+            fetch_point(&kmeans.points, members[i])
+        transpose_members(kmeans, members + first, n, origin, scale, lanes, d)
+        squares, costs, choices = squared_lengths(lanes, 1, d), splat_f(INFINITY), splat_f(0)
         # By the triangle inequality, a rival beyond this is not the nearest of any of them.
-        reach = (sqrt(nearest) + 2 * sqrt(-least_f(-squares))) ** 2 * 1.001
+        reach, n_near = (sqrt(nearest) + 2 * sqrt(-least_f(-squares))) ** 2 * 1.001, 0
         for j in range(1, n_rivals):
-            if spans[j] > reach:
-                continue
-            cost = splat_f(0)
-            for feature in range(d):
-                offset = lanes[feature] - splat_f(rivals[j * d + feature])
-                cost = cost + offset * offset
-            if kmeans.moves_exactly:
-                cost = cost_of_joining(cost, shares, splat_f(worker.inverses[j]))
-            choices, costs = if_less(cost, costs, splat_f(j), choices), min_f(cost, costs)
+            near[n_near] = j
+            n_near += not spans[j] > reach
+        for i in range(n_together - 1 if n_near else 0):
+            near[n_near + i] = near[0]
+        for j in range(ceil_div(n_near, n_together)):
+            score_rivals(lanes, rivals, near + j * n_together, n_together, scores, d)
+            for i in range(n_together):
+                cost, rival = scores[i], near[j * n_together + i]
+                if kmeans.moves_exactly:
+                    cost = cost_of_joining(cost, shares, splat_f(worker.inverses[rival]))
+                choices, costs = if_less(cost, costs, splat_f(rival), choices), min_f(cost, costs)
         loss += sum_of_lanes(shares * (costs - squares), n)
         moving = ~at_most_f(cost_of_staying(kmeans, slot, squares, shares), costs) & ((1 << n) - 1)
         worker.has_moved |= moving != 0
@@ -159,13 +185,13 @@ cdef void assign_portion(KMeans* kmeans, intp item, KWorker* worker) noexcept no
     if kmeans.points.values == NULL:
         own.loss = assign_bytes(kmeans, own[0], worker, n)
     elif d == 2:  # a constant width unrolls the loops
-        own.loss = assign_values(kmeans, own[0], worker, n, 2)
+        own.loss = assign_values(kmeans, own[0], worker, n, 2, 1)
     elif d == 3:
-        own.loss = assign_values(kmeans, own[0], worker, n, 3)
+        own.loss = assign_values(kmeans, own[0], worker, n, 3, 1)
     elif d == 4:
-        own.loss = assign_values(kmeans, own[0], worker, n, 4)
+        own.loss = assign_values(kmeans, own[0], worker, n, 4, 1)
     else:
-        own.loss = assign_values(kmeans, own[0], worker, n, d)
+        own.loss = assign_values(kmeans, own[0], worker, n, d, RIVALS_AT_ONCE)
     own.loss = own.loss * kmeans.mean_weight * kmeans.unit if own.loss < INFINITY else INFINITY
     if worker.has_moved and own.count == kmeans.clusters[own.slot].count:
         put_leavers_last(kmeans, own.slot, worker)

@@ -27,39 +27,12 @@ cdef inline bint suits_lanes(const PackedCenters* packed, intp n_rows) noexcept 
     )
 
 
-cdef inline void transpose_features(
-    const double* origin, double scale, const Row* rows, intp first, intp n, vfloat* transposed
-) noexcept nogil:
-    """n features from `first` on, a vector of doubles at most, of as many rows as floats fill one.
-
-    Parting the even lanes from the odd, once for each bit of a feature's number, sorts them.
-    """
-    cdef vfloat values[DOUBLE_LANES]
-    cdef vfloat parted[DOUBLE_LANES]
-    cdef vdouble start = load_first(origin + first, n), scales = splat_d(scale)
-    cdef intp i, _bit, half = DOUBLE_LANES // 2
-    for i in range(DOUBLE_LANES):
-        values[i] = narrowed_pair(
-            (load_first(rows[i].values + first, n) - start) * scales,
-            (load_first(rows[i + FLOAT_LANES // 2].values + first, n) - start) * scales,
-        )
-    for _bit in range(lowest_bit(DOUBLE_LANES)):
-        for i in range(half):
-            parted[i] = even_lanes(values[2 * i], values[2 * i + 1])
-            parted[half + i] = odd_lanes(values[2 * i], values[2 * i + 1])
-        for i in range(DOUBLE_LANES):
-            values[i] = parted[i]
-    for i in range(DOUBLE_LANES):
-        if i < n:
-            transposed[2 * (first + i)] = values[i]
-
-
 cdef inline void transpose_rows(
     const double* origin, double scale, const Row* rows, intp n, float* transposed, intp d
 ) noexcept nogil:
     """Write the rows feature by feature, moved and scaled. The last fills the spare lanes."""
     cdef Row padded[LANE_ROWS]
-    cdef intp r, half, first, feature
+    cdef intp r, half, feature
     if n < LANE_ROWS:
         for r in range(LANE_ROWS):
             padded[r].values = rows[min(r, n - 1)].values
@@ -70,14 +43,7 @@ cdef inline void transpose_rows(
                 (rows[r].values[feature] - origin[feature]) * scale
             )
     for half in range(0 if d < 4 else 2):
-        if d < DOUBLE_LANES:
-            transpose_features(origin, scale, rows, 0, d, <vfloat*>transposed + half)
-        for first in range(0 if d < DOUBLE_LANES else ceil_div(d, DOUBLE_LANES)):
-            feature = min(first * DOUBLE_LANES, d - DOUBLE_LANES)  # the last two may overlap
-            transpose_features(
-                origin, scale, rows, feature, DOUBLE_LANES, <vfloat*>transposed + half
-            )
-        rows += FLOAT_LANES
+        transpose_vector(origin, scale, rows + half * FLOAT_LANES, <vfloat*>transposed + half, 2, d)
 
 
 cdef inline void score_center_group(
@@ -123,11 +89,8 @@ cdef inline void score_center_group(
 
 
 cdef inline void start_minima(LaneMinima* own, const vfloat* rows, intp d) noexcept nogil:
-    cdef vfloat norms = rows[0] * rows[0]
     cdef intp i
-    for i in range(1, d):
-        norms = norms + rows[2 * i] * rows[2 * i]
-    own.norms, own.first_center = norms, splat_f(0)
+    own.norms, own.first_center = squared_lengths(rows, 2, d), splat_f(0)
     own.best = own.second = splat_f(INFINITY)
     for i in range(LANE_CENTERS):
         own.scores[i] = splat_f(INFINITY)

@@ -31,7 +31,7 @@ cdef struct PackedCenters:
     void* lanes            # -2c for each feature, then |c|²
     intp vector_step       # in vectors, between groups of centres
     intp feature_step      # in vectors, between features
-    double* norms          # sparse only: |c|², unscaled
+    double* norms          # |c|², unscaled
     Measure kind           # what the scores rank by; only routing has another than D0
     float* inverse_weights       # D4 only: total_weight / weight, for each centre
     double total_weight
@@ -57,7 +57,7 @@ cdef int allocate_packed(
     packed.kind = EUCLIDEAN
     packed.origin = <double*>allocate_zeroed(arena, n_features, sizeof(double))
     packed.lanes = allocate(arena, ceil_div(capacity, n_lanes) * (n_features + 1), sizeof(vdouble))
-    packed.norms = allocate_doubles(arena, capacity) if sparse else NULL
+    packed.norms = allocate_doubles(arena, capacity)
     return 0
 
 
@@ -103,23 +103,53 @@ cdef inline intp lane_of(const PackedCenters* packed, intp index, intp n_lanes) 
     return index // n_lanes * packed.vector_step * n_lanes + index % n_lanes
 
 
+cdef inline void pack_features(PackedCenters* packed, vector* lanes, intp index) noexcept nogil:
+    cdef intp feature, d = packed.n_features, n_lanes = lanes_of(lanes)
+    cdef intp step = packed.feature_step * n_lanes, at = lane_of(packed, index, n_lanes)
+    cdef const double* center = packed.centers + index * d
+    cdef const double* origin = packed.origin
+    cdef double factor = -2 * packed.scale
+    for feature in range(d):
+        put_lane(lanes, at + feature * step, (center[feature] - origin[feature]) * factor)
+
+
+cdef inline void pack_norm(
+    PackedCenters* packed, vector* lanes, intp index, double norm
+) noexcept nogil:
+    cdef intp n_lanes = lanes_of(lanes)
+    put_lane(
+        lanes + packed.n_features * packed.feature_step, lane_of(packed, index, n_lanes),
+        norm * packed.scale * packed.scale * packed.norm_factor,
+    )
+
+
 cdef void pack_center(
     PackedCenters* packed, vector* lanes, intp index, bint present
 ) noexcept nogil:
-    """Write one centre's lane. An absent centre scores infinity."""
-    cdef intp feature, d = packed.n_features, n_lanes = lanes_of(lanes)
-    cdef intp step = packed.feature_step * n_lanes
-    cdef intp at = lane_of(packed, index, n_lanes)
-    cdef const double* center = packed.centers + index * d
-    cdef const double* origin = packed.origin
-    cdef double norm = INFINITY, factor = -2 * packed.scale
+    """Rewrite one dense centre's lane. An absent centre scores infinity."""
+    cdef intp d = packed.n_features
+    cdef double norm = INFINITY
     if present:
-        for feature in range(d):
-            put_lane(lanes, at + feature * step, (center[feature] - origin[feature]) * factor)
-        norm = sq_distance(center, origin, d)
-        if packed.sparse:
-            packed.norms[index] = norm
-    put_lane(lanes, at + d * step, norm * packed.scale * packed.scale * packed.norm_factor)
+        pack_features(packed, lanes, index)
+        norm = sq_distance(packed.centers + index * d, packed.origin, d)
+    pack_norm(packed, lanes, index, norm)
+
+
+cdef void pack_vector(PackedCenters* packed, vector* lanes, intp v) noexcept nogil:
+    """The features of one vector of centres. Spare lanes get zeros."""
+    cdef Row rows[FLOAT_LANES]
+    cdef intp i, d = packed.n_features, first = v * lanes_of(lanes)
+    cdef intp n = min(packed.n_centers - first, lanes_of(lanes))
+    cdef vector* out = lanes + v * packed.vector_step
+    if vector is vfloat:
+        for i in range(FLOAT_LANES):
+            rows[i].values = packed.centers + (first + i) * d if i < n else packed.origin
+        transpose_vector(packed.origin, -2 * packed.scale, rows, out, packed.feature_step, d)
+    else:
+        for i in range(d if n < DOUBLE_LANES else 0):
+            out[i * packed.feature_step] = splat_d(0)
+        for i in range(n):
+            pack_features(packed, lanes, first + i)
 
 
 cdef void pack_centers(
@@ -138,17 +168,17 @@ cdef void pack_centers(
         packed.vector_step, packed.feature_step = d + 1, 1
         weighted_mean(packed.origin, centers, weights, n_centers, d)
     packed.scale = 1
+    for i in range(n_centers):
+        packed.norms[i] = sq_distance(centers + i * d, packed.origin, d)
+        widest = max(widest, packed.norms[i])
     if vector is vfloat:
-        for i in range(n_centers):
-            widest = max(widest, sq_distance(centers + i * d, packed.origin, d))
         frexp(sqrt(widest), &exponent)
         packed.scale = ldexp(1, 20 - max(exponent, -480))  # room in float32 above and below
         packed.is_modest = widest + squared_norm(packed.origin, d) < 1e200
-    for i in range(d):
-        memset(lanes + (packed.n_vectors - 1) * packed.vector_step + i * packed.feature_step, 0,
-               sizeof(vector))
+    for i in range(packed.n_vectors):
+        pack_vector(packed, lanes, i)
     for i in range(packed.n_vectors * n_lanes):
-        pack_center(packed, lanes, i, i < n_centers)
+        pack_norm(packed, lanes, i, packed.norms[i] if i < n_centers else INFINITY)
 
 
 cdef inline float inverse_weight(double weight, double total_weight) noexcept nogil:
