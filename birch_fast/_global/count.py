@@ -12,8 +12,9 @@ import numpy as np
 
 from .._feature import CFArray
 from .._input import Floats, Indices
-from .._tuning import MANY_CLUSTERS
+from .._tuning import MANY_CLUSTERS, POINT_MASS
 from .dendrogram import count_distinct, cut_into
+from .observations import Observations
 
 MOST_CLUSTERS = 1000
 SHAPE_AXES = 32  # principal axes along which the shape is measured; beyond them it is round
@@ -22,19 +23,14 @@ PRIOR_ROWS = 10  # a cluster's variance is drawn towards the average as if by th
 
 
 def choose_count(
-    leaves: CFArray,
-    linkage: Floats,
-    n_rows: int,
-    min_weight: float,
-    final_cut: Callable[[int], Indices],
+    sample: Observations, linkage: Floats, min_weight: float, final_cut: Callable[[int], Indices]
 ) -> int:
     """Survey the dendrogram's cuts, then climb among the partitions that `final_cut` makes."""
-    # Weights of 1 or more are counts; smaller ones only say how the rows compare.
-    n = max(n_rows, leaves.weights.sum()) if leaves.weights.min() >= 1 else n_rows
+    leaves, n = sample.points, sample.count
     most = min(MOST_CLUSTERS, max(len(linkage) // 4, 50), count_distinct(linkage), max(n // 3, 2))
     if most == 1:
         return 1
-    scorer = _Scorer(leaves, n)
+    scorer = _Scorer(sample)
 
     def is_allowed(labels: Indices) -> bool:
         return bool(np.bincount(labels, leaves.weights).min() >= min_weight)
@@ -76,7 +72,11 @@ def _climb(score: Callable[[int], float], count: int, stride: int, most: int) ->
 
 
 class _Scorer:
-    def __init__(self, leaves: CFArray, n_rows: float) -> None:
+    def __init__(self, sample: Observations) -> None:
+        # A point mass takes its size from the others, so splitting those would flatter it.
+        leaves, most = sample.points, POINT_MASS * sample.points.weights.sum()
+        capped = np.where(leaves.sse == 0, np.minimum(leaves.weights, most), leaves.weights)
+        leaves, n_rows = leaves._replace(weights=capped), sample.per_weight * capped.sum()
         whole = leaves.pooled(np.zeros(len(leaves.weights), np.intp), 1)
         self.n_rows, self.n_features = n_rows, leaves.centers.shape[1]
         shares = leaves.weights / whole.weights[0]

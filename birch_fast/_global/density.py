@@ -14,6 +14,7 @@ from .._runtime import core
 from .._tree import Snapshot
 from .dendrogram import count_distinct, cut_into
 from .leaves import Leaves, choose_leaves
+from .observations import Observations, observations_in
 from .step import GlobalStep
 
 MAX_COUNT = 2000  # for which the distances between the subclusters take 256 MB
@@ -30,13 +31,11 @@ class Hierarchy(NamedTuple):
 
     @classmethod
     def over(
-        cls, points: CFArray, tree: Snapshot, min_weight: float | None, pool: core.ThreadPool,
-        is_whole: bool,
-    ) -> "Hierarchy":  # fmt: skip
+        cls, sample: Observations, min_weight: float | None, pool: core.ThreadPool, is_whole: bool
+    ) -> "Hierarchy":
+        points, per_weight = sample
         if min_weight is None:
-            min_weight = min(
-                tuning.MIN_CLUSTER_ROWS / tree.rows_per_weight, points.weights.sum() / 4
-            )
+            min_weight = min(tuning.MIN_CLUSTER_ROWS / per_weight, points.weights.sum() / 4)
         # The distances are kept in float32, so the usual one is brought near 1.
         offsets = points.centers - points.centers[points.weights.argmax()]
         sizes = np.abs(offsets).max(axis=1)
@@ -45,7 +44,7 @@ class Hierarchy(NamedTuple):
         distances = core.all_distances(rows_of(scaled), scaled, np.float32, pool)
         basins, groups, radii, merges = core.density_hierarchy(
             scaled, points.weights, np.minimum(points.sse / unit**2, 1e24 * points.weights),
-            distances, tree.rows_per_weight, min_weight * (1 - 1e-9), is_whole, pool,
+            distances, per_weight, min_weight * (1 - 1e-9), is_whole, pool,
         )  # fmt: skip
         return cls(points, basins, np.unique(groups, return_inverse=True)[1], radii * unit, merges)
 
@@ -115,7 +114,8 @@ class AnyShape(GlobalStep):
             )
         most = tuning.most_in_hierarchy(parameters.count)
         leaves = choose_leaves(tree, replace(parameters, outliers=False), most, pool)
-        return leaves, Hierarchy.over(leaves.cfs, tree, parameters.min_cluster_size, pool, is_whole)
+        sample = observations_in(leaves.cfs, tree, pool)
+        return leaves, Hierarchy.over(sample, parameters.min_cluster_size, pool, is_whole)
 
 
 def _usual_radii(hierarchy: Hierarchy, labels: Indices) -> Floats:

@@ -18,6 +18,7 @@ from .em import Estimator
 from .k_means import k_means
 from .leaves import choose_leaves
 from .linkage_cut import LinkageCut
+from .observations import Observations, observations_in
 
 MAX_COVARIANCE_VALUES = 5 * 10**7  # 400 MB, of which EM holds several copies
 
@@ -35,17 +36,24 @@ class Elliptical(LinkageCut):
         leaves = choose_leaves(tree, self.parameters, tuning.most_in_hierarchy(count), pool)
         points = leaves.cfs
         if count is None:
-            labels = _labels_by_bic(points, tree, self.parameters.min_cluster_size, pool)
+            labels = _labels_by_bic(
+                observations_in(points, tree, pool), self.parameters.min_cluster_size, pool
+            )
             starts = [labels]
         elif start is not None and not start.weights.any():  # given centres are only improved
             nearest = NearestTarget(start.centers).label_points(points.centers, pool)
             starts = [k_means(points, count, pool, nearest, 0)]
         else:
-            hierarchy = Hierarchy.over(points, tree, None, pool, is_whole=True)
+            hierarchy = Hierarchy.over(
+                observations_in(points, tree, pool), None, pool, is_whole=True
+            )
             starts = [k_means(points, count, pool), hierarchy.cut(count, pool)]
-        mixture, likelihood = _best_mixture(points, tree, starts, pool)
+        mixture, likelihood = _best_mixture(points, tree.rows_per_weight, starts, pool)
         if start is not None and isinstance(start.rule, Mixture):
-            present, estimator = replace(start.rule, limit=np.inf), _start_estimator(points, tree)
+            present, estimator = (
+                replace(start.rule, limit=np.inf),
+                _start_estimator(points, tree.rows_per_weight),
+            )
             improved, its_likelihood = _after_em(present, estimator, points, pool)
             if its_likelihood >= likelihood - tuning.EM_CLEAR_GAIN * d:
                 mixture = improved
@@ -58,7 +66,7 @@ class Elliptical(LinkageCut):
     def refine(self, partition: Partition, tree: Snapshot, scanner: Scanner) -> Partition:
         mixture, rows, pool = partition.rule, scanner.resident, scanner.pool
         assert isinstance(mixture, Mixture)
-        estimator = _estimator(tree.subclusters, tree)._replace(
+        estimator = _estimator(tree.subclusters, tree.rows_per_weight)._replace(
             inner_variance=0, limit=mixture.limit
         )
         count, d = mixture.means.shape
@@ -84,16 +92,16 @@ class Elliptical(LinkageCut):
         return conclude(partition, scanner) if scanner.will_label else partition
 
 
-def _estimator(points: CFArray, tree: Snapshot) -> Estimator:
+def _estimator(points: CFArray, rows_per_weight: float) -> Estimator:
     total = points.weights.sum()
     offsets = points.centers - points.weights @ points.centers / total
     inner = points.sse.sum() / total / points.n_features
-    return Estimator(tree.rows_per_weight, points.weights @ offsets**2 / total, inner)
+    return Estimator(rows_per_weight, points.weights @ offsets**2 / total, inner)
 
 
-def _start_estimator(points: CFArray, tree: Snapshot) -> Estimator:
+def _start_estimator(points: CFArray, rows_per_weight: float) -> Estimator:
     """Subclusters tell no more about a covariance than a few rows each would."""
-    estimator = _estimator(points, tree)
+    estimator = _estimator(points, rows_per_weight)
     most = tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights) / points.weights.sum()
     return estimator._replace(rows_per_weight=min(estimator.rows_per_weight, most))
 
@@ -111,31 +119,31 @@ def _after_em(
 
 
 def _best_mixture(
-    points: CFArray, tree: Snapshot, starts: list[Indices], pool: core.ThreadPool
+    points: CFArray, rows_per_weight: float, starts: list[Indices], pool: core.ThreadPool
 ) -> tuple[Mixture, float]:
-    estimator = _start_estimator(points, tree)
+    estimator = _start_estimator(points, rows_per_weight)
     mixtures = (estimator.from_labels(points, labels) for labels in starts)
     found = (_after_em(mixture, estimator, points, pool) for mixture in mixtures)
     return max(found, key=lambda each: each[1])
 
 
 def _labels_by_bic(
-    points: CFArray, tree: Snapshot, min_weight: float | None, pool: core.ThreadPool
+    sample: Observations, min_weight: float | None, pool: core.ThreadPool
 ) -> Indices:
     """Climb the BIC from the number of groups that the data keeps apart."""
-    hierarchy = Hierarchy.over(points, tree, min_weight, pool, is_whole=True)
+    points, hierarchy = sample.points, Hierarchy.over(sample, min_weight, pool, is_whole=True)
     d = min(points.n_features, tuning.BIC_AXES)
     projected = CFArray(
         principal_coordinates(points, d), points.weights, points.sse * d / points.n_features
     )
     d, total = projected.n_features, points.weights.sum()
-    n = min(tree.rows_per_weight * total, tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights))
+    n = min(sample.count, tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights))
     most = max(min(int(n) // (d + 2), len(points.weights) // 2), hierarchy.n_groups)
 
     @cache
     def fitted(count: int) -> tuple[float, Mixture]:
         starts = [k_means(projected, count, pool), hierarchy.cut(count, pool)]
-        mixture, likelihood = _best_mixture(projected, tree, starts, pool)
+        mixture, likelihood = _best_mixture(projected, sample.per_weight, starts, pool)
         penalty = count * (d + 1) * (d + 2) / 2 * np.log(n) / (2 * n)
         is_too_small = count > 1 and mixture.shares.min() * total < (min_weight or 0)
         return -np.inf if is_too_small else likelihood - penalty, mixture

@@ -12,6 +12,7 @@ from .._tree import Snapshot
 from .count import choose_count
 from .dendrogram import count_distinct, cut_by_diameter, cut_into, link
 from .leaves import Leaves, choose_leaves, most_leaves
+from .observations import observations_in
 from .step import GlobalStep
 
 
@@ -40,11 +41,8 @@ class LinkageCut(GlobalStep):
             return self.improved(leaves, cut_into(linkage, count), count, pool)
 
         if self.parameters.count is None:
-            return cut_at(
-                choose_count(
-                    leaves, linkage, tree.n_rows, self.parameters.min_cluster_size or 0, cut_at
-                )
-            )
+            sample, least = observations_in(leaves, tree, pool), self.parameters.min_cluster_size
+            return cut_at(choose_count(sample, linkage, least or 0, cut_at))
         return cut_at(min(self.parameters.count, count_distinct(linkage)))
 
     def improved(

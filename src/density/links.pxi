@@ -22,7 +22,7 @@ cdef double rows_within(const Landscape* land, intp own, float gap) noexcept nog
         )
     return sum_f(totals) + min(
         weights[own] * land.rows_per_weight,
-        MOST_BESIDE_A_GAP * (gap / radius) ** 2 if radius > 0 else 1,
+        MOST_BESIDE_A_GAP * (gap / radius) ** 2 if radius > 0 else INFINITY,
     )
 
 

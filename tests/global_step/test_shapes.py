@@ -3,7 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
-from helpers import ari, assert_same_partition, blobs, random_blobs
+from helpers import CORNERS, ari, assert_same_partition, blobs, random_blobs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.cluster import hierarchy
@@ -61,6 +61,38 @@ def test_a_thousand_rows_are_enough(rng, name):
 @pytest.mark.parametrize("kind", ["normal", "uniform", "lognormal"])
 def test_one_cloud_is_one_cluster(rng, kind, n_features, n):
     assert cluster(getattr(rng, kind)(size=(n, n_features)), "auto").n_clusters == 1
+
+
+@pytest.mark.parametrize("shape", ["any", "round", "elliptical"])
+@pytest.mark.parametrize("n", [2000, 100000])
+@pytest.mark.parametrize("steps", [(0.25, 0.25), (1, 1), (1, 1e-9), (2, 0.5)], ids=str)
+def test_rounding_makes_no_clusters(shape, n, steps):
+    X, truth = blobs(n, 1.5 * CORNERS)
+    model = cluster((X / steps).round() * steps, "auto", shape=shape)
+    assert model.n_clusters == 4 and ari(truth, model.labels) > 0.99
+
+
+@pytest.mark.parametrize("n_features", [1, 2, 3])
+def test_one_cloud_of_whole_numbers_is_one_cluster(rng, n_features):
+    assert cluster(rng.normal(50, 4, (30000, n_features)).round(), "auto").n_clusters == 1
+
+
+@pytest.mark.parametrize("shape", ["any", "round", "elliptical"])
+@pytest.mark.parametrize("kind", ["copies", "uneven copies", "weights", "uneven weights"])
+def test_copies_and_weights_make_no_clusters(rng, shape, kind):
+    X = blobs(1000, 1.5 * CORNERS)[0]
+    counts = rng.geometric(0.1, 1000) if "uneven" in kind else np.full(1000, 10)
+    if "copies" in kind:
+        X, counts = rng.permutation(np.repeat(X, counts, axis=0)), None
+    assert cluster(X, "auto", shape=shape, sample_weight=counts).n_clusters == 4
+
+
+@pytest.mark.parametrize("shape", ["any", "round", "elliptical"])
+def test_a_row_that_is_a_good_part_of_all_is_a_cluster(rng, shape):
+    for rows in (np.arange(5.0)[:, None], rng.normal(size=(25, 3))):
+        assert cluster(np.tile(rows, (200, 1)), "auto", shape=shape).n_clusters == len(rows)
+    X = np.r_[blobs(2000, 1.5 * CORNERS)[0], np.full((2000, 2), 7.5)]
+    assert cluster(X, "auto", shape=shape).n_clusters == 5
 
 
 @pytest.mark.parametrize("n_rows", [1000, 20000])
