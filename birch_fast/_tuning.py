@@ -26,6 +26,8 @@ ROWS_PER_CLUSTER = 400  # with more, a tree is the cheaper way to a good start
 PIECES_PER_CLUSTER = 2  # subclusters in a tree that is made from the clusters
 MANY_CLUSTERS_GAIN = 1e-3  # of the error: a step that gains less is the last
 NARROW_SEARCH_STEPS = 30  # in few features, steps alone leave some percent of error
+CLUMPED = 0.25  # the variance that a cluster's pieces lack: clouds of wide rows stay below 0.2
+CLUMPED_FEATURES = 4  # in so few, any cluster's pieces are tight, and the search moves them
 MAX_COPY_BYTES = 16 * 10**9  # for k-means' copy of the rows, mostly a byte for each value
 
 # init: subclusters of wide rows straddle the borders, and misjudge good centres
@@ -55,6 +57,14 @@ FEWEST_SAMPLED = 50000, 4 * 10**6  # rows, or else values: fewer save next to no
 CHEAP_SAMPLE = 8  # with so many times its rows, a sample does all the refining
 STEADYING_ROWS = 200  # a centre with this few rows in a sample takes half its step
 SPLIT_OFFSET = 1e-3  # of a radius: a cluster's two halves then take few rows from other clusters
+
+# Rows that are repeated, weighted or rounded. A heap is a subcluster of equal rows.
+POINT_MASS = 0.025  # of the weight: so heavy a heap is a group of its own, and not one row's copies
+FEWEST_HEAPS = 10  # fewer do not show how often the usual row is repeated
+MOST_IN_A_HEAP = 2  # observations: with more, a heavy stray would pass for a peak
+ROUNDED_FEATURES = 8  # the widest are checked: more of them blur each other's steps
+ROUNDING_VARIANCE = 0.2  # in squared steps: with the true 1 / 12, the cells would barely touch
+FEWEST_STEPS = 4  # between evenly spaced values: fewer are categories
 
 # shape="any"
 MIN_CLUSTER_ROWS = 10  # fewer rows side by side are strays

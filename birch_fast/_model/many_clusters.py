@@ -7,10 +7,13 @@ those would take longer than clustering them.
 from dataclasses import replace
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .. import _tuning as tuning
 from .._feature import CFArray
-from .._input import rows_of
+from .._global.dendrogram import cut_into, link
+from .._global.k_means import k_means
+from .._input import Indices, rows_of
 from .._labelling import NearestTarget, Partition
 from .._parameters import Parameters
 from .._runtime import core
@@ -53,14 +56,41 @@ def cluster_rows(
     if not subclusters.weights.any():
         return None
     owners[pieces] = labels
-    rows.use_order(order, np.repeat(owners, np.bincount(pieces)))  # for the scan that labels them
-    if not subclusters.weights.all():
-        owners, subclusters = (
-            owners[subclusters.weights > 0],
-            subclusters.subset(subclusters.weights > 0),
-        )
+    sizes, has_weight = np.bincount(pieces), subclusters.weights > 0
+    kept = slice(None) if has_weight.all() else has_weight
+    subclusters = subclusters.subset(kept)
+    clusters = _pooled(subclusters, owners[kept], pool)
+    if d > tuning.CLUMPED_FEATURES and _are_clumped(
+        clusters, subclusters, owners[kept], sizes[kept]
+    ):
+        regrouped = _regrouped(subclusters, min(count, len(subclusters.weights)), pool)
+        if (better := _pooled(subclusters, regrouped, pool)).sse.sum() < clusters.sse.sum():
+            clusters, owners[kept] = better, regrouped
+    guesses = np.minimum(owners, len(clusters.weights) - 1)
+    rows.use_order(order, np.repeat(guesses, sizes))  # for the scan that labels them
     summary.load(subclusters, len(rows), pool)
+    return Partition.of(clusters, NearestTarget(clusters.centers), owners[kept].astype(np.intp))
+
+
+def _pooled(subclusters: CFArray, owners: NDArray[np.int32], pool: core.ThreadPool) -> CFArray:
+    """The clusters, with their exact means."""
     points = rows_of(subclusters.centers, subclusters.weights)
-    clusters = CFArray(*core.pool_rows(points, owners, pool)[0])  # the exact means
-    clusters = clusters._replace(sse=clusters.sse + np.bincount(owners, subclusters.sse))
-    return Partition.of(clusters, NearestTarget(clusters.centers), owners.astype(np.intp))
+    clusters = CFArray(*core.pool_rows(points, owners, pool)[0])
+    return clusters._replace(sse=clusters.sse + np.bincount(owners, subclusters.sse))
+
+
+def _are_clumped(
+    clusters: CFArray, subclusters: CFArray, owners: NDArray[np.int32], sizes: Indices
+) -> bool:
+    """Whether much error is in clusters whose pieces are far tighter than a cloud's would be."""
+    n_rows, n_pieces = np.bincount(owners, sizes), np.bincount(owners)
+    expected = clusters.sse * (n_rows - n_pieces) / np.maximum(n_rows - 1, 1)
+    inner = np.bincount(owners, subclusters.sse)
+    drops = np.divide(expected - inner, expected, out=np.zeros(len(inner)), where=expected > inner)
+    return bool(clusters.sse @ drops**2 > tuning.CLUMPED**2 * clusters.sse.sum())
+
+
+def _regrouped(subclusters: CFArray, count: int, pool: core.ThreadPool) -> NDArray[np.int32]:
+    """Cluster the pieces. A tight clump holds each of its rows back, and can only move whole."""
+    start = cut_into(link(subclusters, "ward", pool), count)
+    return k_means(subclusters, count, pool, start).astype(np.int32)

@@ -151,9 +151,11 @@ cdef int frame_of_rows(Frame* frame, const Source* source, Arena* arena) except 
 
 
 cdef double rounding_sse(const Points* points) noexcept nogil:
-    """What rounding has added to the points' sum of squared errors."""
+    """What rounding has added to the points' sum of squared errors. Norms are kept in float32."""
     cdef double total = 0
+    cdef Rounding own
     cdef intp i
     for i in range(points.count if points.values == NULL else 0):
-        total += weight_at(points, i) * <double>points.bytes.roundings[i].error ** 2
+        own = points.bytes.roundings[i]
+        total += weight_at(points, i) * (<double>own.error ** 2 + FLOAT_ROUNDING * own.norm)
     return total

@@ -108,7 +108,8 @@ cdef intp split_worst(KMeans* kmeans, intp most, double share, bint at_random) e
     cdef intp i, slot, n = 0, n_points = 0
     cdef double largest = 0, sse
     for slot in range(kmeans.n_slots):
-        largest = max(largest, kmeans.clusters[slot].sse)
+        if kmeans.clusters[slot].count > 1:  # rounding leaves a far point some error of its own
+            largest = max(largest, kmeans.clusters[slot].sse)
     for slot in range(kmeans.n_slots):
         sse = kmeans.clusters[slot].sse
         if sse > share * largest and kmeans.clusters[slot].count > 1:

@@ -107,3 +107,22 @@ def test_heavy_rows_in_groups_far_apart_end_below_the_error_of_k_means(seed):
     error = weights @ ((X - model.centers[model.labels]) ** 2).sum(axis=1)
     peer = KMeans(40, n_init=10, random_state=0).fit(X, sample_weight=weights)
     assert error < 0.99 * peer.inertia_
+
+
+@pytest.mark.parametrize("count", [250, 500])
+@pytest.mark.parametrize("spread", [1e-4, 0.3])
+def test_many_clusters_among_tight_clumps_have_no_more_error_than_k_means(rng, count, spread):
+    X = rng.normal(size=(500, 64))[rng.integers(500, size=6000)]
+    X += rng.normal(0, spread, X.shape)
+    model = cluster(X, count)
+    assert model.n_clusters == count
+    assert model.inertia <= 1.001 * KMeans(count, random_state=0, max_iter=5).fit(X).inertia_
+    assert_array_equal(model.labels, model.predict(X))
+
+
+@pytest.mark.parametrize("far", [1e5, 1e7])
+def test_one_far_value_costs_many_clusters_only_its_own_cluster(rng, far):
+    X = rng.standard_cauchy((5000, 8))
+    without = cluster(X[1:], 799).inertia
+    X[0, 0] = far
+    assert cluster(X, 800).inertia < 1.03 * without
