@@ -35,7 +35,22 @@ def find_notations(columns: Sequence[Sequence[str]], decimal_comma: bool | None)
         return [GROUPED_COMMA if decimal_comma else GROUPED_POINT] * len(columns)
     told = list(map(_told_by, columns))
     untold = COMMA if GROUPED_COMMA in told else POINT
-    return [notation or untold for notation in told]
+    may_be_dotted = not {POINT, GROUPED_POINT} & set(told)
+    return [
+        notation or (COMMA if may_be_dotted and _seems_dotted(cells) else untold)
+        for notation, cells in zip(told, columns, strict=True)
+    ]
+
+
+def _seems_dotted(cells: Sequence[str]) -> bool:
+    """Whether 1.450 may be thousands. No format of fractions writes it beside a bare 550."""
+    dotted = [cell.strip() for cell in cells if re.fullmatch(r"\s*-?[1-9]\d*\.\d{3}\s*", cell)]
+    bare = [cell.strip() for cell in cells if re.fullmatch(r"\s*-?[1-9]\d{0,2}\s*", cell)]
+    if not (dotted and bare):
+        return False
+    return any(cell.endswith("0") for cell in dotted) or max(map(int, bare)) > 10 * max(
+        abs(float(cell)) for cell in dotted
+    )
 
 
 def _told_by(cells: Sequence[str]) -> Notation | None:

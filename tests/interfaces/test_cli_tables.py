@@ -147,6 +147,22 @@ def test_what_reads_two_ways_is_asked_about(run, fail, rng):
     assert "--header" in fail("in.csv")
 
 
+@pytest.mark.parametrize("rents", [[550, 620, 1450, 1520, 2350], [555, 621, 1457, 1523, 2351]])
+def test_thousands_with_a_dot_are_not_taken_for_fractions(run, fail, rents):
+    rows = "".join(f"{2 + at % 2};{rent:,}\n" for at, rent in enumerate(rents))
+    Path("in.csv").write_text("rooms;rent\n" + rows.replace(",", "."))
+    assert "--decimal-comma" in fail("in.csv")
+    assert run("in.csv", "--decimal-comma")["inertia"] > 1000
+    Path("in.csv").write_text("rooms;rent\n2;1.457\n3;2\n2;1.523\n3;5\n2;2.351\n")
+    assert run("in.csv")["inertia"] < 1
+
+
+def test_one_column_with_decimal_commas_gets_the_advice_that_works(run, fail):
+    Path("in.csv").write_text("price\n1,5\n1,7\n2,1\n9,5\n9,9\n")
+    assert "If 9,9 is one number, pass --decimal-comma" in fail("in.csv")
+    assert run("in.csv", "--decimal-comma")["inertia"] == pytest.approx(0.02)
+
+
 def test_an_unclosed_quote_above_a_missing_cell(fail):
     rows = FRAME.assign(note="ok").astype(str).to_numpy()
     rows[20, 3], rows[21, 0], rows[29, 3] = '"oops', "NA", 'done"'
