@@ -83,7 +83,7 @@ EM_SCANS = 4, 1e-3  # on rows that each scan must read again
 EM_ROWS_PER_VALUE = 50  # in the sample, for each value of a mean; one full scan then follows
 FEWEST_EM_ROWS = 20000  # fewer save next to no time
 EM_ROWS_PER_SUBCLUSTER = 3  # with more, the summary's own unevenness would pass for clusters
-EM_CLEAR_GAIN = 0.01  # in mean log-likelihood, for each feature: less is no reason to relabel
+EM_CLEAR_GAIN = 0.01  # in log-likelihood, for each feature and each row of two clusters
 BIC_AXES = 8  # principal axes that choose the count: full covariances in more cost too much to pay
 
 # Reading
@@ -101,6 +101,8 @@ UNREVIEWED_SHARE = 0.15  # of the weight: k-means is reviewed five times while t
 UNREVIEWED_TURNOVER = 4  # times the weight, with half_life: a review at least every six half-lives
 IDLE_REVIEW = 0.05  # of the error: a review that changes it less has found the same clusters
 UNEXPECTED_ERROR = 0.03  # of the error, either way: clusters that cannot move no longer fit
+RECENT_ROWS = 3  # for each cluster: the half-life by which one is seen to have stopped
+LEAST_LIVENESS = 0.05  # of its weight counts for an id, in a cluster that has stopped getting rows
 COARSE_SUMMARY = 0.5  # of the error: with more within the subclusters, they cannot judge centres
 BENEFIT_OF_THE_DOUBT = 0.001  # of the error: subclusters misjudge good centres by about this much
 # For k-means: the share of the error that new rows may add unexpectedly, and the steps of a review

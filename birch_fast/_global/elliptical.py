@@ -55,7 +55,8 @@ class Elliptical(LinkageCut):
                 _start_estimator(points, tree.rows_per_weight),
             )
             improved, its_likelihood = _after_em(present, estimator, points, pool)
-            if its_likelihood >= likelihood - tuning.EM_CLEAR_GAIN * d:
+            margin = tuning.EM_CLEAR_GAIN * d * min(2 / len(present.means), 1)
+            if its_likelihood >= likelihood - margin:  # less is no reason to relabel
                 mixture = improved
         if self.parameters.outliers is True:
             mixture = replace(mixture, limit=self.parameters.outlier_factor**2 * d)

@@ -65,7 +65,10 @@ class Estimator(NamedTuple):
     def _mixture(self, means: Floats, scatters: Floats, weights: Floats) -> Mixture:
         d, shares = means.shape[1], weights / weights.sum()
         variances = np.maximum(np.einsum("kii->ki", scatters), 0) + self.inner_variance
-        within = np.maximum(shares @ variances, 1e-12 * self.total_variances)
+        # Only where no cluster varies does the total set the scale: one far row can swell it.
+        is_flat = np.all(variances <= 1e-24 * means**2, axis=0)
+        floors = np.where(is_flat, 1e-12, 1e-100) * self.total_variances
+        within = np.maximum(shares @ variances, floors)
         # A constant feature says nothing, whatever variance it is given.
         within = np.where(within > 1e-290, within, within.mean() if within.mean() > 1e-290 else 1)
         n_rows = np.maximum(weights * self.rows_per_weight, 1e-100)

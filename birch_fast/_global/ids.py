@@ -3,9 +3,10 @@
 import numpy as np
 
 from .._feature import CFArray
-from .._input import Indices, in_c_layout
+from .._input import Floats, Indices, in_c_layout
 from .._labelling import NearestTarget, Partition
 from .._runtime import core
+from .._tuning import LEAST_LIVENESS
 
 
 def keep_ids(
@@ -20,8 +21,20 @@ def keep_ids(
     n_ids = max(count, len(previous.centers)) if may_retire else count
     old = previous.rule.label_points(points.centers, pool)
     centers, radii = in_c_layout(previous.centers), in_c_layout(previous.radii)
-    ids = core.match_ids(points.centers, points.weights, labels, count, old, centers, radii, n_ids)
+    weights = (
+        points.weights if previous.recent is None else points.weights * _liveness(previous)[old]
+    )
+    ids = core.match_ids(points.centers, weights, labels, count, old, centers, radii, n_ids)
     return partition.renumbered(ids)
+
+
+def _liveness(partition: Partition) -> Floats:
+    """From 0 to 1. Where a cluster that has stopped joins one that goes on, that keeps its id."""
+    assert partition.recent is not None
+    expected = partition.weights * (partition.recent.sum() / (partition.weights.sum() or 1))
+    ones = np.ones(len(expected))
+    shares = np.divide(partition.recent, expected, out=ones, where=partition.recent < expected)
+    return np.maximum(shares, LEAST_LIVENESS)
 
 
 def restore_given_ids(

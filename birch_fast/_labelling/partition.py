@@ -30,6 +30,7 @@ class Partition:
     subcluster_labels: Indices
     dendrogram: Dendrogram | None = None
     outliers: OutlierRule = field(default_factory=OutlierRule)
+    recent: Floats | None = None  # with half_life, the weight of the very latest rows near each
 
     @classmethod
     def of(cls, clusters: CFArray, rule: Rule, subcluster_labels: Indices) -> "Partition":
@@ -75,5 +76,5 @@ class Partition:
         return replace(
             self, centers=self.centers[order], weights=self.weights[order] * in_use,
             radii=self.radii[order] * in_use, rule=self.rule.renumbered(ids, len(order)),
-            subcluster_labels=np.append(ids, -1)[self.subcluster_labels],
+            subcluster_labels=np.append(ids, -1)[self.subcluster_labels], recent=None,
         )  # fmt: skip

@@ -142,7 +142,8 @@ class Model:
             if parameters.compute_labels and table.nbytes <= COPIED_BYTES:
                 self._batch = table.copied(spare, pool)
             raise_budget_if_crowded(self.summary, len(rows), parameters, pool)
-        if followed is not None and followed.may_lose_ids:
+        if before is not None and followed is not None and followed.may_lose_ids:
+            before = replace(before, recent=followed.partition.recent)
             self._find_clusters(parameters, before, self.drift)
         needs_labels = parameters.compute_labels and self._batch is None and self._labels is None
         if needs_labels and len(self.summary):  # the batch is too large to keep
@@ -215,6 +216,9 @@ class Model:
                 if start is not None and can_follow(parameters):
                     may_retire = parameters.count is None
                     partition = restore_given_ids(partition, start, may_retire, pool)
+        recent = previous and previous.recent
+        if recent is not None and len(recent) == len(partition.centers):
+            partition = replace(partition, recent=recent)
         if self._seen_version != tree.version:
             self._batch = None
         self.drift, self._seen_version = drift, tree.version

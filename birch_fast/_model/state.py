@@ -54,7 +54,7 @@ def state_of(model: Model) -> State:
 
 def _partition_arrays(partition: Partition, model: Model) -> tuple[str, dict[str, Any]]:
     """Also the name of its rule."""
-    names = "centers", "weights", "radii", "inertia"
+    names = "centers", "weights", "radii", "inertia", "recent"
     arrays = {f"cluster_{name}": getattr(partition, name) for name in names}
     if not model.is_pending:
         arrays["cluster_subcluster_labels"] = model.subcluster_labels(partition)
@@ -161,7 +161,10 @@ def _read_partition(
         outliers = outliers._replace(scorer=Scorer(points, shares, softening), min_score=cutoff)
     weights, radii = (reader.floats(f"cluster_{name}", (count,)) for name in ("weights", "radii"))
     inertia = float(reader.floats("cluster_inertia", ()))
-    return Partition(centers, weights, radii, inertia, rule, labels, dendrogram, outliers)
+    recent = (
+        reader.floats("cluster_recent", (count,)) if "cluster_recent" in reader.arrays else None
+    )
+    return Partition(centers, weights, radii, inertia, rule, labels, dendrogram, outliers, recent)
 
 
 def _labelled_by_centers_in_format_1(parameters: Parameters) -> bool:

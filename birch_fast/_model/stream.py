@@ -6,7 +6,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._feature import CFArray
-from .._input import Indices, rows_of
+from .._input import Floats, Indices, rows_of
 from .._labelling import NearestTarget, Partition
 from .._parameters import Parameters
 from .._runtime import core
@@ -84,10 +84,22 @@ def follow(
         and drift.weight <= drift.allowance * (before * kept + added)
         and len(centers) >= (parameters.count or 0)
     )
+    recent = None
+    if parameters.half_life is not None and len(centers):
+        recent = totals.weights if fits else _weights_near(partition, rows, pool)
+        if partition.recent is not None:
+            fading = 0.5 ** (len(rows) / (tuning.RECENT_ROWS * len(centers)))
+            recent = recent + fading * partition.recent
     followed = Partition(
-        centers, weights, radii, inertia, rule, NO_LABELS, None, partition.outliers
+        centers, weights, radii, inertia, rule, NO_LABELS, None, partition.outliers, recent
     )
     return Followed(followed, drift, may_stand, moves and not fits, labels)
+
+
+def _weights_near(partition: Partition, rows: core.Rows, pool: core.ThreadPool) -> Floats:
+    """The rows of a new cluster fall to an old one too, but from far away."""
+    labeller = partition.labeller._replace(limits=(2 * partition.radii) ** 2)
+    return labeller.scan(core.Detail.SIZES, None, rows, pool).weights
 
 
 def better_of(

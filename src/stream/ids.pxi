@@ -16,20 +16,49 @@ cdef intp add_up_pairs(Keyed* pairs, const double* overlaps, intp n) noexcept no
     return n_pairs
 
 
+cdef int give_ids(
+    const Keyed* pairs, intp n_pairs, intp* ids, intp count, intp n_ids, Arena* arena
+) except -1 nogil:
+    """The largest overlaps first. A cluster then yields to one without an id, if both gain in sum."""
+    cdef intp* holders = allocate_indices(arena, n_ids)
+    cdef double* held = allocate_doubles(arena, count)  # negated, like the keys
+    cdef Keyed* spares = <Keyed*>allocate_zeroed(arena, count, sizeof(Keyed))  # each one's free id
+    cdef intp i, label, old, holder, unused = 0
+    memset(holders, -1, n_ids * sizeof(intp))
+    for i in range(n_pairs):
+        label, old = pairs[i].index // n_ids, pairs[i].index % n_ids
+        if ids[label] < 0 and holders[old] < 0:
+            ids[label], holders[old], held[label] = old, label, pairs[i].key
+    for i in reversed(range(n_pairs)):
+        if holders[pairs[i].index % n_ids] < 0:
+            spares[pairs[i].index // n_ids] = Keyed(pairs[i].key, pairs[i].index % n_ids)
+    for i in range(n_pairs):
+        label, old = pairs[i].index // n_ids, pairs[i].index % n_ids
+        holder = holders[old]
+        if ids[label] >= 0 or holder < 0 or spares[holder].key == 0:
+            continue
+        if holders[spares[holder].index] < 0 and pairs[i].key + spares[holder].key < held[holder]:
+            ids[holder], holders[spares[holder].index] = spares[holder].index, holder
+            ids[label], holders[old], spares[label].key, spares[holder].key = old, label, 0, 0
+    for label in range(count):
+        while ids[label] < 0:
+            ids[label], unused = unused if holders[unused] < 0 else -1, unused + 1
+    return 0
+
+
 def match_ids(
     const double[:, ::1] points, const double[::1] weights, const intp[::1] labels, intp count,
     const intp[::1] old_labels, const double[:, ::1] old_centers, const double[::1] old_radii,
     intp n_ids,
 ):
     """A distinct id below `n_ids` for each of `count` clusters. A label of -1 is no cluster."""
-    cdef intp i, point, old, label, n = 0, d = points.shape[1], unused = 0
+    cdef intp i, point, old, n = 0, d = points.shape[1]
     cdef double usual, least = INFINITY
     cdef intp[::1] ids = np.full(count, -1, np.intp)
     cdef Arena arena = Arena(NULL)
     cdef Keyed* pairs
     cdef double* overlaps
     cdef double* apart  # each point's squared distance from its earlier centre
-    cdef bint* is_taken
     if not points.shape[0] == weights.shape[0] == labels.shape[0] == old_labels.shape[0] or (
         n_ids < count or old_centers.shape[1] != d or old_radii.shape[0] != old_centers.shape[0]
     ):
@@ -38,7 +67,6 @@ def match_ids(
         pairs = <Keyed*>allocate(&arena, points.shape[0], sizeof(Keyed))
         overlaps = allocate_doubles(&arena, points.shape[0])
         apart = allocate_doubles(&arena, points.shape[0])
-        is_taken = <bint*>allocate_zeroed(&arena, n_ids, sizeof(bint))
         for i in range(points.shape[0]):
             old = old_labels[i]
             if 0 <= labels[i] < count and 0 <= old < min(n_ids, old_centers.shape[0]):
@@ -47,15 +75,10 @@ def match_ids(
                 least = min(least, apart[i])
         for i in range(n):  # a new cluster falls to some old one too, but from far away
             point = pairs[i].index
-            usual = old_radii[old_labels[point]] ** 2 + least + 1e-300
-            overlaps[point] = weights[point] * (usual / (usual + apart[point])) ** 2
-        for i in range(add_up_pairs(pairs, overlaps, n)):
-            label, old = pairs[i].index // n_ids, pairs[i].index % n_ids
-            if ids[label] < 0 and not is_taken[old]:
-                ids[label], is_taken[old] = old, True
-        for label in range(count):
-            while ids[label] < 0:
-                ids[label], unused = -1 if is_taken[unused] else unused, unused + 1
+            usual = 4 * (old_radii[old_labels[point]] ** 2 + least) + 1e-300
+            overlaps[point] = weights[point] * (usual / max(usual, apart[point])) ** 2
+        if count:
+            give_ids(pairs, add_up_pairs(pairs, overlaps, n), &ids[0], count, n_ids, &arena)
     finally:
         free_arena(&arena)
     return ids.base

@@ -158,6 +158,15 @@ def test_from_the_same_start_the_likelihood_is_that_of_scikit_learn(rng, n, n_fe
     assert_array_equal(model.labels, probabilities.argmax(axis=1))
 
 
+@pytest.mark.parametrize("far", [1e6, 1e12, 9.97e36])
+def test_one_far_value_widens_no_ellipse(far):
+    X, truth = blobs(20000)
+    X[0, 0] = far
+    model = cluster(X, 5, shape="elliptical")
+    assert ari(truth[1:], model.labels[1:]) > 0.999
+    assert_allclose(model.cluster_covariances[model.labels[1]], np.eye(2), atol=0.1)
+
+
 def test_weights_count_and_covariances_are_in_the_inputs_units(rng):
     X, counts = stretched_blobs(rng, 4000, 3, 1)[0], rng.integers(0, 4, 4000)
     model = cluster(X, 1, shape="elliptical", sample_weight=counts, feature_scale=[1, 10, 1e3])

@@ -227,6 +227,31 @@ def test_a_blob_that_jumps_takes_no_id_from_those_that_stay(half_life, jumper, p
     assert_array_equal(found, ids)
 
 
+@pytest.mark.parametrize("jump", [15, 40])
+@pytest.mark.parametrize("batch", [20, 50, 1000])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_blob_keeps_its_id_when_it_takes_in_the_fading_rows_of_one_that_has_jumped(
+    jump, batch, seed
+):
+    places = np.array([[0.0, 0], [0, 30], [30, 0], [42, 0]])
+    model = Birch(4, half_life=1000).partial_fit(blobs(3000, places, seed=99 + seed)[0])
+    ids = model.predict(places)
+    places[3] += jump
+    for step in range(2000 // batch):
+        model.partial_fit(blobs(batch, places, seed=1000 * seed + step)[0])
+        assert_array_equal(model.predict(places[:3]), ids[:3])
+    assert model.predict(places[3:]) == ids[3]
+
+
+def test_ellipses_that_arrive_one_after_another_are_all_found(rng):
+    places = np.r_[[[0, 0], [30, 0], [60, 0]], 100 + 12 * CORNERS / 10, [[106, 106]]]
+    truth = np.repeat(np.arange(8), [2000] * 3 + [100] * 5)
+    X, model = places[truth] + rng.normal(size=(6500, 2)), Birch(8, shape="elliptical")
+    for batch in np.split(X, 65):
+        model.partial_fit(batch).predict(batch)
+    assert len(set(model.predict(places))) == 8
+
+
 def test_reading_labels_alone_spares_a_steady_stream_the_global_step(monkeypatch):
     searches, search = [], model_module.find_clusters
     monkeypatch.setattr(
