@@ -26,7 +26,7 @@ def choose_count(
     sample: Observations, linkage: Floats, min_weight: float, final_cut: Callable[[int], Indices]
 ) -> int:
     """Survey the dendrogram's cuts, then climb among the partitions that `final_cut` makes."""
-    leaves, n = sample.points, sample.count
+    leaves, n = sample.points, sample.n_rows
     most = min(MOST_CLUSTERS, max(len(linkage) // 4, 50), count_distinct(linkage), max(n // 3, 2))
     if most == 1:
         return 1

@@ -138,7 +138,7 @@ def _labels_by_bic(
         principal_coordinates(points, d), points.weights, points.sse * d / points.n_features
     )
     d, total = projected.n_features, points.weights.sum()
-    n = min(sample.count, tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights))
+    n = min(sample.n_rows, tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights))
     most = max(min(int(n) // (d + 2), len(points.weights) // 2), hierarchy.n_groups)
 
     @cache

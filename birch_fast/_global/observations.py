@@ -20,7 +20,7 @@ class Observations(NamedTuple):
     per_weight: float  # how many observations a unit of weight stands for
 
     @property
-    def count(self) -> float:
+    def n_rows(self) -> float:
         return float(self.per_weight * self.points.weights.sum())
 
 

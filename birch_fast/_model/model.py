@@ -216,7 +216,7 @@ class Model:
                 if start is not None and can_follow(parameters):
                     may_retire = parameters.count is None
                     partition = restore_given_ids(partition, start, may_retire, pool)
-        recent = previous and previous.recent
+        recent = None if previous is None else previous.recent
         if recent is not None and len(recent) == len(partition.centers):
             partition = replace(partition, recent=recent)
         if self._seen_version != tree.version:

@@ -19,7 +19,7 @@ cdef intp add_up_pairs(Keyed* pairs, const double* overlaps, intp n) noexcept no
 cdef int give_ids(
     const Keyed* pairs, intp n_pairs, intp* ids, intp count, intp n_ids, Arena* arena
 ) except -1 nogil:
-    """The largest overlaps first. A cluster then yields to one without an id, if both gain in sum."""
+    """The largest overlaps first. A cluster then yields to one without an id, if the sum grows."""
     cdef intp* holders = allocate_indices(arena, n_ids)
     cdef double* held = allocate_doubles(arena, count)  # negated, like the keys
     cdef Keyed* spares = <Keyed*>allocate_zeroed(arena, count, sizeof(Keyed))  # each one's free id
