@@ -188,9 +188,10 @@ def node_size(capacity: int, n_features: int) -> int: ...
 def all_distances(
     rows: Rows, centers: _Floats, dtype: DTypeLike, pool: ThreadPool
 ) -> NDArray[Any]: ...
-def inverse_square_sums(
-    rows: Rows, centers: _Floats, shares: _Floats, softening: _Floats, pool: ThreadPool
-) -> _Floats: ...
+def inverse_sums(
+    rows: Rows, centers: _Floats, shares: _Floats, softening: _Floats, is_squared: bool,
+    pool: ThreadPool,
+) -> _Floats: ...  # fmt: skip
 def extend_cover(
     balls: tuple[_Floats, ...],
     n_balls: int,

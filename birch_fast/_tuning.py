@@ -21,10 +21,11 @@ MAX_WARD_SUBCLUSTERS = 50000  # of a user's own budget: Ward then takes seconds
 # k-means. Work is counted as in the core: a step costs about 64 x points x (features + 16).
 SEARCH_STEPS = 200  # on the subclusters: the search has mostly given up before
 SEARCH_WORK = 2e9  # some tens of milliseconds, beyond which the search is cut short
-MANY_CLUSTERS = 200  # from here on, Ward costs more than it gains over splitting
+MANY_CLUSTERS = 200  # from here on, Ward mostly costs more than it gains over splitting
 ROWS_PER_CLUSTER = 400  # with more, a tree is the cheaper way to a good start
 PIECES_PER_CLUSTER = 2  # subclusters in a tree that is made from the clusters
 MANY_CLUSTERS_GAIN = 1e-3  # of the error: a step that gains less is the last
+SEARCHED_FEATURES = 32  # in fewer, the search mends what splitting has got wrong
 NARROW_SEARCH_STEPS = 30  # in few features, steps alone leave some percent of error
 CLUMPED = 0.25  # the variance that a cluster's pieces lack: clouds of wide rows stay below 0.2
 CLUMPED_FEATURES = 4  # in so few, any cluster's pieces are tight, and the search moves them
@@ -38,9 +39,11 @@ COVER_CHUNK_VALUES = 2**20  # rows are copied 8 MB at a time, to stay in the cac
 
 # Outliers and anomalies
 HEAP_FACTOR = 4  # a subcluster this many times as heavy as nearly any other holds equal rows
-SCORING_SUBCLUSTERS = 500  # more cost time, and rank no better
+SCORING_SUBCLUSTERS = 2, 500  # for each separate group, and at least: more rank no better
+SEPARATE_SHARES = 1 / 4096, 1 / 16, 9  # of the weight, each twice the last: what a group may hold
+SEPARATE_LEAP = 2.5  # times the distance, for twice the weight: along a line it only doubles
 SCORE_NEIGHBOURHOOD = 0.01  # of the weight: small enough to lie within one of many clusters
-SCORE_SOFTENING = 0.1  # of a neighbourhood's squared radius: with less, duplicates decide
+SCORE_SOFTENING = 0.1, 0.4  # of its squared radius, for each power: with less, duplicates decide
 
 # refine="auto": the most scans, and the share of the error that another must promise to gain
 CHEAP_SCANS = 8, 5e-4  # of a sample, or of rows that are few and in memory
@@ -58,13 +61,18 @@ CHEAP_SAMPLE = 8  # with so many times its rows, a sample does all the refining
 STEADYING_ROWS = 200  # a centre with this few rows in a sample takes half its step
 SPLIT_OFFSET = 1e-3  # of a radius: a cluster's two halves then take few rows from other clusters
 
-# Rows that are repeated, weighted or rounded. A heap is a subcluster of equal rows.
+# Rows that are repeated, weighted or rounded. A heap is all the copies of one row.
 POINT_MASS = 0.025  # of the weight: so heavy a heap is a group of its own, and not one row's copies
 FEWEST_HEAPS = 10  # fewer do not show how often the usual row is repeated
 MOST_IN_A_HEAP = 2  # observations: with more, a heavy stray would pass for a peak
+APART = 3  # times the distance within which nine tenths of the rows have a neighbour
+SPACING_SAMPLE = 48  # subclusters that show those distances
 ROUNDED_FEATURES = 8  # the widest are checked: more of them blur each other's steps
 ROUNDING_VARIANCE = 0.2  # in squared steps: with the true 1 / 12, the cells would barely touch
 FEWEST_STEPS = 4  # between evenly spaced values: fewer are categories
+COMMON_VALUE = 0.01  # of the commonest value's weight: rarer ones may be means that agree by chance
+EVEN_SHARE = 1 / 3  # of the gaps between values must be one step; the rest lie between clusters
+WIDEST_STEP = 3  # times the radius of the rows with one value: a wider step is a true gap
 
 # shape="any"
 MIN_CLUSTER_ROWS = 10  # fewer rows side by side are strays
@@ -102,7 +110,7 @@ UNREVIEWED_TURNOVER = 4  # times the weight, with half_life: a review at least e
 IDLE_REVIEW = 0.05  # of the error: a review that changes it less has found the same clusters
 UNEXPECTED_ERROR = 0.03  # of the error, either way: clusters that cannot move no longer fit
 RECENT_ROWS = 3  # for each cluster: the half-life by which one is seen to have stopped
-LEAST_LIVENESS = 0.05  # of its weight counts for an id, in a cluster that has stopped getting rows
+LEAST_LIVENESS = 0.25  # of its weight counts for an id, in a cluster that has stopped getting rows
 COARSE_SUMMARY = 0.5  # of the error: with more within the subclusters, they cannot judge centres
 BENEFIT_OF_THE_DOUBT = 0.001  # of the error: subclusters misjudge good centres by about this much
 # For k-means: the share of the error that new rows may add unexpectedly, and the steps of a review

@@ -102,6 +102,7 @@ cdef enum:
     CLIMBING_NEIGHBOURS = 6  # with more, a basin would reach over narrow valleys
 cdef double MOST_COUNTED = 10  # rows for each subcluster: its unevenness is then below chance
 cdef double MOST_AT_A_PEAK = 25  # rows from one subcluster: a heavier one hides how its rows lie
+cdef double TIGHT_PEAKS = 1.5  # times their two radii: peaks farther apart may have a valley
 cdef double COUNT_SOFTNESS = 0.07  # of a radius: counts of wide rows would otherwise jump
 cdef double MOST_BESIDE_A_GAP = 4  # rows for each subcluster
 cdef double DENSER_SIDE = 0.7  # its part in judging a gap, so that sparse groups part from dense
@@ -121,6 +122,7 @@ cdef double SIGNIFICANCE_GROWTH = 0.25  # to about 3 for two groups among a hund
 cdef double CERTAIN_EVIDENCE = 8  # beyond it, size alone says which group to give up
 cdef double SIZE_WEIGHT = 0.7  # a group four times as large counts as one more deviation
 cdef double COMPACTNESS_WEIGHT = 0.7  # and so does a merge that adds four times the error
+cdef double DISTANCE_WEIGHT = 0.7  # and a gap four times as wide
 
 # half_life
 cdef double FADED = 0.01  # of a row's weight: a lighter subcluster leaves

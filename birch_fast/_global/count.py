@@ -23,17 +23,18 @@ PRIOR_ROWS = 10  # a cluster's variance is drawn towards the average as if by th
 
 
 def choose_count(
-    sample: Observations, linkage: Floats, min_weight: float, final_cut: Callable[[int], Indices]
-) -> int:
+    sample: Observations, linkage: Floats, weights: Floats, min_weight: float,
+    final_cut: Callable[[int], Indices],
+) -> int:  # fmt: skip
     """Survey the dendrogram's cuts, then climb among the partitions that `final_cut` makes."""
-    leaves, n = sample.points, sample.n_rows
+    n = sample.n_rows
     most = min(MOST_CLUSTERS, max(len(linkage) // 4, 50), count_distinct(linkage), max(n // 3, 2))
     if most == 1:
         return 1
     scorer = _Scorer(sample)
 
     def is_allowed(labels: Indices) -> bool:
-        return bool(np.bincount(labels, leaves.weights).min() >= min_weight)
+        return bool(np.bincount(labels, weights).min() >= min_weight)
 
     @cache
     def rough(count: int) -> float:

@@ -38,6 +38,8 @@ class Hierarchy(NamedTuple):
             min_weight = min(tuning.MIN_CLUSTER_ROWS / per_weight, points.weights.sum() / 4)
         # The distances are kept in float32, so the usual one is brought near 1.
         offsets = points.centers - points.centers[points.weights.argmax()]
+        if (varies := offsets.any(axis=0)).any():  # a constant feature is no dimension
+            offsets = offsets.compress(varies, axis=1)
         sizes = np.abs(offsets).max(axis=1)
         unit = float(np.median(sizes) or sizes.max() or 1)
         scaled = np.clip(offsets / unit, -1e12, 1e12)

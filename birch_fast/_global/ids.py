@@ -29,7 +29,10 @@ def keep_ids(
 
 
 def _liveness(partition: Partition) -> Floats:
-    """From 0 to 1. Where a cluster that has stopped joins one that goes on, that keeps its id."""
+    """The share of its usual rows that each cluster has lately had.
+
+    Where one that has stopped joins one that goes on, the union then takes the id of the second.
+    """
     assert partition.recent is not None
     expected = partition.weights * (partition.recent.sum() / (partition.weights.sum() or 1))
     ones = np.ones(len(expected))

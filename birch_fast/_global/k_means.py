@@ -19,7 +19,7 @@ class KMeans(LinkageCut):
         self, tree: Snapshot, pool: core.ThreadPool, start: Partition | None = None
     ) -> Partition:
         count = self.parameters.count
-        if count is None or (count < tuning.MANY_CLUSTERS and start is None):
+        if count is None or (start is None and _ward_pays(tree, count)):
             return super().cluster(tree, pool)
         leaves = choose_leaves(tree, self.parameters, None, pool)
         if start is None:
@@ -33,6 +33,15 @@ class KMeans(LinkageCut):
         self, leaves: CFArray, labels: Indices, count: int, pool: core.ThreadPool
     ) -> Indices:
         return k_means(leaves, count, pool, labels) if 1 < count < len(labels) else labels
+
+
+def _ward_pays(tree: Snapshot, count: int) -> bool:
+    """Among many wide clusters, splitting misplaces small ones, and no step brings them back."""
+    n, n_features = tree.subclusters.centers.shape
+    is_affordable = n**2 <= tree.n_rows * count  # no more than a few scans of the rows
+    return count < tuning.MANY_CLUSTERS or (
+        n_features >= tuning.SEARCHED_FEATURES and is_affordable
+    )
 
 
 def k_means(

@@ -42,7 +42,7 @@ class LinkageCut(GlobalStep):
 
         if self.parameters.count is None:
             sample, least = observations_in(leaves, tree, pool), self.parameters.min_cluster_size
-            return cut_at(choose_count(sample, linkage, least or 0, cut_at))
+            return cut_at(choose_count(sample, linkage, leaves.weights, least or 0, cut_at))
         return cut_at(min(self.parameters.count, count_distinct(linkage)))
 
     def improved(

@@ -7,11 +7,23 @@ import numpy as np
 from .._feature import CFArray
 from .._input import Floats, in_c_layout
 from .._runtime import core
-from .._tuning import SCORE_NEIGHBOURHOOD, SCORE_SOFTENING
+from .._tuning import SCORE_NEIGHBOURHOOD, SCORE_SOFTENING, SEPARATE_LEAP, SEPARATE_SHARES
+
+
+def share_of_a_group(subclusters: CFArray) -> float | None:
+    """Where the rows form many separate groups, about the share of the weight that one holds.
+
+    The distance within which a row finds a given weight leaps once its own group is used up.
+    """
+    shares = np.geomspace(*SEPARATE_SHARES)
+    total = subclusters.weights.sum()
+    reaches = np.array([core.measure_reach(*subclusters, share * total) for share in shares])
+    leaps = np.flatnonzero(reaches[1:] > SEPARATE_LEAP**2 * reaches[:-1])
+    return float(shares[leaps[0]]) if len(leaps) else None
 
 
 class Scorer(NamedTuple):
-    """A score is minus the root of a harmonic mean of squared distances to the fitted rows.
+    """A score is minus the root of a power mean of squared distances to the fitted rows.
 
     Near rows count most in such a mean, so it follows every mode of the data. The softening keeps
     an anomaly from vouching for itself.
@@ -20,19 +32,27 @@ class Scorer(NamedTuple):
     centers: Floats
     shares: Floats
     softening: Floats  # added to the squared distance from each centre
+    power: float  # of their inverses: 1, or 2 where the many far groups would drown a row's own
 
     @classmethod
-    def of(cls, subclusters: CFArray) -> "Scorer":
+    def of(cls, subclusters: CFArray, group_share: float | None) -> "Scorer":
+        """`group_share` is the result of `share_of_a_group`."""
         total = subclusters.weights.sum()
-        reach = core.measure_reach(*subclusters, SCORE_NEIGHBOURHOOD * total)
-        softening = subclusters.radii**2 + max(SCORE_SOFTENING * reach, 1e-300)
-        return cls(subclusters.centers, subclusters.weights / total, softening)
+        share, soft, power = SCORE_NEIGHBOURHOOD, SCORE_SOFTENING[0], 1.0
+        if group_share is not None:
+            share, soft, power = group_share / 2, SCORE_SOFTENING[1], 2.0
+        reach = core.measure_reach(*subclusters, share * total)
+        softening = subclusters.radii**2 + max(soft * reach, 1e-300)
+        return cls(subclusters.centers, subclusters.weights / total, softening, power)
 
     def score(self, rows: core.Rows, pool: core.ThreadPool) -> Floats:
         if rows.scored is None or rows.scored[0] is not self:
-            centers = in_c_layout(self.centers)
-            sums = core.inverse_square_sums(rows, centers, self.shares, self.softening, pool)
-            rows.scored = self, np.negative(np.power(sums, -0.5, out=sums), out=sums)
+            is_squared = self.power == 2
+            unit = max(self.softening.min(), 1e-150) if is_squared else 1  # or squares overflow
+            factors, centers = self.shares ** (1 / self.power) * unit, in_c_layout(self.centers)
+            sums = core.inverse_sums(rows, centers, factors, self.softening, is_squared, pool)
+            np.power(np.maximum(sums, 1e-305, out=sums), -0.5 / self.power, out=sums)
+            rows.scored = self, np.multiply(sums, -np.sqrt(unit), out=sums)
         return rows.scored[1]
 
     def lowest_scores(

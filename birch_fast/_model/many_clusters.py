@@ -43,9 +43,10 @@ def cluster_rows(
     """Also fills the empty summary. None if the rows' copy is too large, or they have no weight."""
     d = summary.n_features
     n_pieces = min(tuning.PIECES_PER_CLUSTER * count, summary.budget.most)
+    steps = tuning.NARROW_SEARCH_STEPS if d < tuning.SEARCHED_FEATURES else 0
     found = core.k_means(
         rows, min(count, len(rows)), pool, tolerance=tuning.MANY_CLUSTERS_GAIN,
-        work=tuning.NARROW_SEARCH_STEPS * 64 * len(rows) * (d + 16) * (d < 32),
+        work=steps * 64 * len(rows) * (d + 16),
         n_pieces=min(n_pieces, len(rows)), most_bytes=tuning.MAX_COPY_BYTES,
     )  # fmt: skip
     if found is None:

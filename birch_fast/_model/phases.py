@@ -14,6 +14,7 @@ from .._global.leaves import condensed
 from .._global.sifting import radius_corrections
 from .._input import Preprocessor, rows_of
 from .._labelling import LowestScores, NearestTarget, OutlierRule, Partition, Scorer
+from .._labelling.anomaly import share_of_a_group
 from .._parameters import Parameters
 from .._refinement import Scanner, finish_centers
 from .._runtime import core, phase
@@ -102,7 +103,9 @@ def _with_ids_of(
 
 
 def scorer_for(tree: Snapshot, pool: core.ThreadPool) -> Scorer:
-    return Scorer.of(condensed(tree.subclusters, Parameters(None), SCORING_SUBCLUSTERS, pool).cfs)
+    share, (each, fewest) = share_of_a_group(tree.subclusters), SCORING_SUBCLUSTERS
+    most = fewest if share is None else max(int(each / share), fewest)
+    return Scorer.of(condensed(tree.subclusters, Parameters(None), most, pool).cfs, share)
 
 
 def distance_limits(parameters: Parameters) -> OutlierRule:

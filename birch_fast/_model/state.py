@@ -155,10 +155,13 @@ def _read_partition(
     if "score_cutoff" in reader.arrays:
         points = reader.centers("score_centers")
         shares, softening = (
-            reader.floats(f"score_{name}", (len(points),)) for name in Scorer._fields[1:]
+            reader.floats(f"score_{name}", (len(points),)) for name in ("shares", "softening")
         )
         cutoff = float(reader.floats("score_cutoff", (), low=-np.inf))
-        outliers = outliers._replace(scorer=Scorer(points, shares, softening), min_score=cutoff)
+        power = float(reader.floats("score_power", (), 1, 2))
+        outliers = outliers._replace(
+            scorer=Scorer(points, shares, softening, power), min_score=cutoff
+        )
     weights, radii = (reader.floats(f"cluster_{name}", (count,)) for name in ("weights", "radii"))
     inertia = float(reader.floats("cluster_inertia", ()))
     recent = (

@@ -97,7 +97,7 @@ def follow(
 
 
 def _weights_near(partition: Partition, rows: core.Rows, pool: core.ThreadPool) -> Floats:
-    """The rows of a new cluster fall to an old one too, but from far away."""
+    """Within two radii of each centre. The rows of a new cluster fall to an old one from afar."""
     labeller = partition.labeller._replace(limits=(2 * partition.radii) ** 2)
     return labeller.scan(core.Detail.SIZES, None, rows, pool).weights
 

@@ -104,6 +104,7 @@ def find_layout(path: Path, options: Namespace) -> Layout:
             for each, column in zip(cells, columns, strict=True)
         ],
         options.decimal_comma,
+        separator,
     )
     n_skipped = places[first] + has_header
     return Layout(separator, n_skipped, n_comments + first, has_header, columns, notations)

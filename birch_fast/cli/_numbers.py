@@ -29,13 +29,15 @@ POINT, GROUPED_POINT = Notation(".", NEUTRAL_GROUPING), Notation(".", NEUTRAL_GR
 COMMA, GROUPED_COMMA = Notation(",", NEUTRAL_GROUPING), Notation(",", NEUTRAL_GROUPING + ".")
 
 
-def find_notations(columns: Sequence[Sequence[str]], decimal_comma: bool | None) -> list[Notation]:
+def find_notations(
+    columns: Sequence[Sequence[str]], decimal_comma: bool | None, separator: str
+) -> list[Notation]:
     """Where no cell of a column tells, one like 1,238 stays unread instead of being guessed at."""
     if decimal_comma is not None:
         return [GROUPED_COMMA if decimal_comma else GROUPED_POINT] * len(columns)
     told = list(map(_told_by, columns))
     untold = COMMA if GROUPED_COMMA in told else POINT
-    may_be_dotted = not {POINT, GROUPED_POINT} & set(told)
+    may_be_dotted = separator != "," and not {POINT, GROUPED_POINT} & set(told)
     return [
         notation or (COMMA if may_be_dotted and _seems_dotted(cells) else untold)
         for notation, cells in zip(told, columns, strict=True)
@@ -43,14 +45,10 @@ def find_notations(columns: Sequence[Sequence[str]], decimal_comma: bool | None)
 
 
 def _seems_dotted(cells: Sequence[str]) -> bool:
-    """Whether 1.450 may be thousands. No format of fractions writes it beside a bare 550."""
-    dotted = [cell.strip() for cell in cells if re.fullmatch(r"\s*-?[1-9]\d*\.\d{3}\s*", cell)]
-    bare = [cell.strip() for cell in cells if re.fullmatch(r"\s*-?[1-9]\d{0,2}\s*", cell)]
-    if not (dotted and bare):
-        return False
-    return any(cell.endswith("0") for cell in dotted) or max(map(int, bare)) > 10 * max(
-        abs(float(cell)) for cell in dotted
-    )
+    """Whether 1.450 may be thousands: it stands among bare hundreds, and not one code like 999."""
+    dotted = [float(cell) for cell in cells if re.fullmatch(r" *[1-9]\d*\.\d{3} *", cell)]
+    hundreds = {int(cell) for cell in cells if re.fullmatch(r" *[1-9]\d\d *", cell)}
+    return bool(dotted) and sum(value > 10 * min(dotted) for value in hundreds) > 1
 
 
 def _told_by(cells: Sequence[str]) -> Notation | None:

@@ -35,19 +35,25 @@ cdef inline double lesser_weight(const Merging* merging, const Border* border) n
 
 cdef double valley_evidence(const Merging* merging, const Border* border) noexcept nogil:
     cdef const Neighborhood* near
+    cdef const Neighborhood* all_near = merging.land.neighborhoods
     cdef float counts[TABLE_NEIGHBOURS]
-    cdef intp i, scale, side, region
-    cdef double at_peaks, n_places, best = -INFINITY
+    cdef intp i, scale, side, region, a, b
+    cdef double apart, at_peaks, n_places, best = -INFINITY
     for scale in range(merging.land.n_scales):
-        if merging.land.distances[
-            merging.regions[border.sides[0]].peaks[scale] * merging.land.subclusters.count
-            + merging.regions[border.sides[1]].peaks[scale]
-        ] < border.best.saddles[scale]:
-            continue  # one neighbourhood holds both peaks, so no valley can lie between them
+        a = merging.regions[border.sides[0]].peaks[scale]
+        b = merging.regions[border.sides[1]].peaks[scale]
+        apart = merging.land.distances[a * merging.land.subclusters.count + b]
+        # One neighbourhood holds both peaks, so no valley can lie between them. But tight peaks may
+        # touch only through strays that are farther from both than they are from each other.
+        if apart < min(
+            border.best.saddles[scale],
+            TIGHT_PEAKS * (all_near[a].radii[scale] + all_near[b].radii[scale]),
+        ):
+            continue
         at_peaks = INFINITY
         for side in range(2):
             region = border.sides[side]
-            near = &merging.land.neighborhoods[merging.regions[region].peaks[scale]]
+            near = &all_near[b if side else a]
             for i in range(TABLE_NEIGHBOURS):
                 counts[i] = min(near.counts[i], <float>MOST_AT_A_PEAK) * (
                     merging.region_of[near.indices[i]] == region

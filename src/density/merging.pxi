@@ -7,7 +7,7 @@
 cdef enum Order:
     BY_EVIDENCE     # which finds the groups
     WITHIN_GROUPS   # evidence and compactness, for a count above that of the groups
-    BETWEEN_GROUPS  # evidence and size, so that a count below it gives up the strays first
+    BETWEEN_GROUPS  # evidence, size and distance, for a count below it: near strays go first
 
 
 cdef void join_edges(Edge* best, const Edge* other, intp n_scales) noexcept nogil:
@@ -134,7 +134,10 @@ cdef double key_of(
 ) noexcept nogil:
     cdef intp a = border.sides[0], b = border.sides[1], d = merging.land.n_features
     if order == BETWEEN_GROUPS:
-        return min(evidence, CERTAIN_EVIDENCE) + SIZE_WEIGHT * log(lesser_weight(merging, border))
+        return (
+            min(evidence, CERTAIN_EVIDENCE) + SIZE_WEIGHT * log(lesser_weight(merging, border))
+            + DISTANCE_WEIGHT * log(border.best.saddles[0] + 1e-30)
+        )
     if order == WITHIN_GROUPS:
         return max(evidence, 0) + COMPACTNESS_WEIGHT * log(1e-300 + merge_cost(
             sq_distance(merging.means + a * d, merging.means + b * d, d),

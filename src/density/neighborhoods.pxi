@@ -36,14 +36,19 @@ cdef struct Landscape:
 cdef inline float count_within(
     const Neighborhood* near, const float* counts, float radius
 ) noexcept nogil:
-    cdef vfloat share, total = splat_f(0)
-    cdef intp v
-    for v in range(TABLE_NEIGHBOURS // FLOAT_LANES):
-        share = (
-            splat_f(radius) - (<const vfloat*>near.starts)[v]
-        ) * (<const vfloat*>near.slopes)[v]
-        total = total + min_f(max_f(share, splat_f(0)), splat_f(1)) * (<const vfloat*>counts)[v]
-    return sum_f(total)
+    cdef const vfloat* starts = <const vfloat*>near.starts
+    cdef const vfloat* slopes = <const vfloat*>near.slopes
+    cdef vfloat share
+    cdef vfloat totals[4]  # side by side, since each must wait for its last term
+    cdef intp i, part, v
+    for part in range(4):
+        totals[part] = splat_f(0)
+    for i in range(TABLE_NEIGHBOURS // FLOAT_LANES // 4):
+        for part in range(4):
+            v = 4 * i + part
+            share = min_f(max_f((splat_f(radius) - starts[v]) * slopes[v], splat_f(0)), splat_f(1))
+            totals[part] = totals[part] + share * (<const vfloat*>counts)[v]
+    return sum_f((totals[0] + totals[1]) + (totals[2] + totals[3]))
 
 
 cdef double local_dimension(const float* radii, intp last) noexcept nogil:
@@ -59,15 +64,16 @@ cdef void list_neighbors(
     """Fill in who they are and what they count for, and write their radii."""
     cdef Neighborhood* near = &land.neighborhoods[own]
     cdef const double* weights = land.subclusters.weights
+    cdef int32_t* indices = chosen.indices  # a local copy lets the first loop vectorise
     cdef intp i, other, n = land.subclusters.count
     memcpy(chosen.scores, land.distances + own * n, n * sizeof(float))
     for i in range(n):
-        chosen.indices[i] = i
+        indices[i] = i
     chosen.count = n
     if n > TABLE_NEIGHBOURS:
         thin_out(chosen, TABLE_NEIGHBOURS)
     for i in range(chosen.count):
-        other = near.indices[i] = chosen.indices[i]
+        other = near.indices[i] = indices[i]
         near.distances[i], radii[i] = chosen.scores[i], land.radii[other]
         near.counts[i] = weights[other] * land.counts_per_weight
         near.beside_gap[i] = min(weights[other] * land.rows_per_weight, MOST_BESIDE_A_GAP)

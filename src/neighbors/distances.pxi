@@ -14,6 +14,7 @@ cdef struct Distances:
     bint single  # the output is float32
     const double* shares   # not NULL: add up share / (squared distance + softening) for each row
     const double* softening
+    bint is_squared        # each of those terms
 
 
 cdef void finish_distances(
@@ -22,7 +23,7 @@ cdef void finish_distances(
     cdef const PackedCenters* packed = &job.packed
     cdef vdouble* scores = <vdouble*>space.scores + r * packed.n_vectors
     cdef double* values = <double*>scores
-    cdef vdouble sq_distances, norm = splat_d(space.norms[r])
+    cdef vdouble sq_distances, terms, norm = splat_d(space.norms[r])
     cdef vdouble doubtful = splat_d(CANCELLED_SHARE * space.norms[r])
     cdef intp v, index
     cdef uint64_t bits
@@ -37,9 +38,8 @@ cdef void finish_distances(
     if job.shares != NULL:
         sq_distances = splat_d(0)
         for v in range(packed.n_vectors):
-            sq_distances = sq_distances + (<vdouble*>job.shares)[v] / (
-                scores[v] + (<vdouble*>job.softening)[v]
-            )
+            terms = (<vdouble*>job.shares)[v] / (scores[v] + (<vdouble*>job.softening)[v])
+            sq_distances = sq_distances + (terms * terms if job.is_squared else terms)
         (<double*>out)[0] += sum_d(sq_distances)
         return
     for v in range(packed.n_vectors):
@@ -129,12 +129,14 @@ def all_distances(Rows rows not None, centers, dtype, ThreadPool pool not None):
     return result
 
 
-def inverse_square_sums(Rows rows not None, centers, shares, softening, ThreadPool pool not None):
-    """For each row, the sum over the centres of share / (squared distance + softening)."""
+def inverse_sums(
+    Rows rows not None, centers, shares, softening, bint is_squared, ThreadPool pool not None
+):
+    """For each row, the sum of share / (squared distance + softening), or of its square."""
     cdef const double[:, ::1] padded = np.pad([shares, softening], ((0, 0), (0, DOUBLE_LANES)))
     cdef Distances job
     result = np.zeros(len(rows))
     job.out, job.row_bytes = <char*>strided_array_of(result).data, sizeof(double)
-    job.shares, job.softening = &padded[0, 0], &padded[1, 0]
+    job.shares, job.softening, job.is_squared = &padded[0, 0], &padded[1, 0], is_squared
     run_distances(&job, rows, centers, 0, &pool.threads)
     return result

@@ -19,7 +19,10 @@ cdef intp add_up_pairs(Keyed* pairs, const double* overlaps, intp n) noexcept no
 cdef int give_ids(
     const Keyed* pairs, intp n_pairs, intp* ids, intp count, intp n_ids, Arena* arena
 ) except -1 nogil:
-    """The largest overlaps first. A cluster then yields to one without an id, if the sum grows."""
+    """The largest overlaps first. A cluster then yields to one without an id, if the sum grows.
+
+    Keys are negated overlaps, and a spare whose key is 0 is none.
+    """
     cdef intp* holders = allocate_indices(arena, n_ids)
     cdef double* held = allocate_doubles(arena, count)  # negated, like the keys
     cdef Keyed* spares = <Keyed*>allocate_zeroed(arena, count, sizeof(Keyed))  # each one's free id
@@ -41,8 +44,10 @@ cdef int give_ids(
             ids[holder], holders[spares[holder].index] = spares[holder].index, holder
             ids[label], holders[old], spares[label].key, spares[holder].key = old, label, 0, 0
     for label in range(count):
-        while ids[label] < 0:
-            ids[label], unused = unused if holders[unused] < 0 else -1, unused + 1
+        if ids[label] < 0:
+            while holders[unused] >= 0:
+                unused += 1
+            ids[label], holders[unused] = unused, label
     return 0
 
 

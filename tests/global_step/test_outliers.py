@@ -140,3 +140,16 @@ def test_a_score_is_a_harmonic_mean_of_squared_distances(rng):
     X = rng.normal(size=(300, 4))
     scores = cluster(X, 3, threshold=0.0).score_samples(X + 30)  # so far that softening is lost
     assert_allclose(scores, -(np.mean(1 / cdist(X + 30, X, "sqeuclidean"), axis=1) ** -0.5), 1e-3)
+
+
+@pytest.mark.parametrize("count", [10, 300])
+def test_scores_find_anomalies_among_many_clusters(rng, tmp_path, count):
+    centers, directions = rng.normal(0, 9, (count, 16)), rng.normal(size=(50, 16))
+    X = np.repeat(centers, 200, axis=0) + rng.normal(size=(200 * count, 16))
+    steps = 12 * directions / np.linalg.norm(directions, axis=1, keepdims=True)
+    X = np.r_[centers[rng.integers(count, size=50)] + steps, X]
+    model = cluster(X, count, outliers=50 / len(X))
+    assert np.sum(np.argsort(model.score_samples(X))[:50] < 50) >= 49
+    assert np.sum(model.labels[:50] == -1) >= 49
+    model.save(tmp_path / "model")
+    assert_array_equal(model.load(tmp_path / "model").predict(X), model.labels)

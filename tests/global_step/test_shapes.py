@@ -95,6 +95,41 @@ def test_a_row_that_is_a_good_part_of_all_is_a_cluster(rng, shape):
     assert cluster(X, "auto", shape=shape).n_clusters == 5
 
 
+@pytest.mark.parametrize("shape", ["any", "round", "elliptical"])
+def test_categories_and_a_far_code_are_still_clusters(rng, shape):
+    doses = np.c_[10 * rng.integers(6, size=3000), rng.normal(size=3000)]
+    assert cluster(doses, "auto", shape=shape).n_clusters == 6
+    profiles = rng.normal(size=(45, 8))[rng.integers(45, size=10000)]
+    assert cluster(profiles, "auto", shape=shape).n_clusters == 45
+    coded = np.r_[blobs(20000)[0], np.full((300, 2), -999)]
+    assert cluster(coded, "auto", shape=shape, min_cluster_size=100).n_clusters == 5
+
+
+def test_a_table_of_counts_has_the_clusters_of_its_rows():
+    rows, counts = np.unique(
+        (2 * blobs(100000, CORNERS / 2)[0]).round(), axis=0, return_counts=True
+    )
+    assert cluster(rows, "auto", sample_weight=counts).n_clusters == 4
+
+
+def test_noise_that_is_far_from_every_blob_joins_none_to_another(rng):
+    centers = rng.normal(0, 8, (50, 16))
+    X = centers[rng.integers(50, size=25000)] + rng.normal(size=(25000, 16))
+    labels = cluster(np.r_[X, rng.uniform(-25, 25, (1250, 16))], "auto").predict(centers)
+    assert len(set(labels)) == 50
+
+
+def test_a_count_joins_near_groups_before_far_ones(rng):
+    grid = np.stack(divmod(np.arange(9), 3), axis=1)
+    X, truth = blobs(18000, (10000 * grid[:4, None] + 15 * grid).reshape(-1, 2))
+    assert ari(truth // 9, cluster(X, 4, shape="any").labels) == 1
+
+
+def test_constant_features_change_no_count(rng):
+    X = blobs(50000, 17 * np.stack(divmod(rng.permutation(225)[:100], 15), axis=1))[0]
+    assert cluster(np.c_[X, np.zeros((50000, 20))], "auto").n_clusters == 100
+
+
 @pytest.mark.parametrize("n_rows", [1000, 20000])
 def test_small_ellipses_survive_among_strongly_correlated_features(rng, n_rows):
     truth = rng.choice(8, n_rows, p=np.arange(1, 9) / 36)

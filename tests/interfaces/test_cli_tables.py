@@ -153,7 +153,7 @@ def test_thousands_with_a_dot_are_not_taken_for_fractions(run, fail, rents):
     Path("in.csv").write_text("rooms;rent\n" + rows.replace(",", "."))
     assert "--decimal-comma" in fail("in.csv")
     assert run("in.csv", "--decimal-comma")["inertia"] > 1000
-    Path("in.csv").write_text("rooms;rent\n2;1.457\n3;2\n2;1.523\n3;5\n2;2.351\n")
+    Path("in.csv").write_text("rooms;rent\n2;1.457\n3;-1\n2;1.520\n3;999\n2;2.351\n")
     assert run("in.csv")["inertia"] < 1
 
 

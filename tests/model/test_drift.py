@@ -243,6 +243,15 @@ def test_a_blob_keeps_its_id_when_it_takes_in_the_fading_rows_of_one_that_has_ju
     assert model.predict(places[3:]) == ids[3]
 
 
+def test_a_large_blob_keeps_its_id_through_a_pause_in_which_it_takes_in_a_small_one(rng):
+    places = np.array([[0.0, 0], [10, 0], [0, 50], [50, 50]])
+    model = Birch(4, half_life=5000).partial_fit(blobs(9000, places[[0] * 8 + [1, *[2, 3] * 4]])[0])
+    ids = model.predict(places)
+    for place in ([0, 50], [50, 50], [0, 50], [200, 200]):
+        model.partial_fit(place + rng.normal(size=(100, 2))).predict(places)
+    assert_array_equal(model.predict(places), ids[[0, 0, 2, 3]])
+
+
 def test_ellipses_that_arrive_one_after_another_are_all_found(rng):
     places = np.r_[[[0, 0], [30, 0], [60, 0]], 100 + 12 * CORNERS / 10, [[106, 106]]]
     truth = np.repeat(np.arange(8), [2000] * 3 + [100] * 5)
