@@ -16,8 +16,7 @@ def share_of_a_group(subclusters: CFArray) -> float | None:
     The distance within which a row finds a given weight leaps once its own group is used up.
     """
     shares = np.geomspace(*SEPARATE_SHARES)
-    total = subclusters.weights.sum()
-    reaches = np.array([core.measure_reach(*subclusters, share * total) for share in shares])
+    reaches = core.usual_reaches(*subclusters, shares * subclusters.weights.sum())
     leaps = np.flatnonzero(reaches[1:] > SEPARATE_LEAP**2 * reaches[:-1])
     return float(shares[leaps[0]]) if len(leaps) else None
 
@@ -41,7 +40,7 @@ class Scorer(NamedTuple):
         share, soft, power = SCORE_NEIGHBOURHOOD, SCORE_SOFTENING[0], 1.0
         if group_share is not None:
             share, soft, power = group_share / 2, SCORE_SOFTENING[1], 2.0
-        reach = core.measure_reach(*subclusters, share * total)
+        (reach,) = core.usual_reaches(*subclusters, np.array([share * total]))
         softening = subclusters.radii**2 + max(soft * reach, 1e-300)
         return cls(subclusters.centers, subclusters.weights / total, softening, power)
 

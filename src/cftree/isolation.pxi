@@ -12,25 +12,34 @@ cdef inline double intercluster(CFArray cfs, intp a, intp b, intp d) noexcept no
     )
 
 
-cdef double reach_of(CFArray cfs, intp own, intp d, double wanted) noexcept nogil:
-    """How far a subcluster must look to find so much weight. Equal rows must look beyond them."""
+cdef void measure_reaches(
+    CFArray cfs, intp own, intp d, const double* wanted, intp n_wanted, Keyed* reaches
+) noexcept nogil:
+    """How far a subcluster must look to find each of some ascending weights.
+
+    Equal rows must look beyond them. The results stand REACH_SAMPLES apart.
+    """
     cdef Keyed others[2 * REACH_WINDOW + 1]
-    cdef intp i, first = max(own - REACH_WINDOW, 0)
+    cdef intp i, j, first = max(own - REACH_WINDOW, 0)
     cdef intp n = min(own + REACH_WINDOW + 1, cfs.count) - first
     for i in range(n):
         others[i] = Keyed(intercluster(cfs, own, first + i, d), first + i)
     sort_keyed(others, n)
-    for i in range(n):
-        wanted -= cfs.weights[others[i].index]
-        if wanted <= 0 and others[i].key > 0:
-            return others[i].key
-    return others[n - 1].key
+    cdef double found = cfs.weights[others[0].index]
+    i = 0
+    for j in range(n_wanted):
+        while i < n - 1 and (found < wanted[j] or others[i].key == 0):
+            i += 1
+            found += cfs.weights[others[i].index]
+        reaches[j * REACH_SAMPLES] = others[i]
 
 
-cdef double usual_reach(CFArray cfs, intp d, double wanted, Arena* arena) except -1 nogil:
-    """The reach that serves most of the weight."""
+cdef int find_usual_reaches(
+    CFArray cfs, intp d, const double* wanted, intp n_wanted, double* out, Arena* arena
+) except -1 nogil:
+    """For each wanted weight, the reach that serves most of the rows."""
     cdef Keyed* ranked = <Keyed*>allocate(arena, cfs.count, sizeof(Keyed))
-    cdef Keyed reaches[REACH_SAMPLES]
+    cdef Keyed* reaches = <Keyed*>allocate(arena, n_wanted * REACH_SAMPLES, sizeof(Keyed))
     cdef intp i, own = -1, n = cfs.count
     for i in range(n):
         ranked[i] = Keyed(cfs.weights[i], i)
@@ -43,9 +52,17 @@ cdef double usual_reach(CFArray cfs, intp d, double wanted, Arena* arena) except
         while own + 1 < n and (own < 0 or passed < (i + 0.5) / REACH_SAMPLES * total):
             own += 1
             passed += min(cfs.weights[own], heavy)
-        reaches[i] = Keyed(reach_of(cfs, own, d, wanted), i)
-    sort_keyed(reaches, REACH_SAMPLES)
-    return reaches[<intp>(USUAL_QUANTILE * REACH_SAMPLES)].key
+        measure_reaches(cfs, own, d, wanted, n_wanted, reaches + i)
+    for i in range(n_wanted):
+        sort_keyed(reaches + i * REACH_SAMPLES, REACH_SAMPLES)
+        out[i] = reaches[i * REACH_SAMPLES + <intp>(USUAL_QUANTILE * REACH_SAMPLES)].key
+    return 0
+
+
+cdef double usual_reach(CFArray cfs, intp d, double wanted, Arena* arena) except -1 nogil:
+    cdef double reach = 0
+    find_usual_reaches(cfs, d, &wanted, 1, &reach, arena)
+    return reach
 
 
 cdef bint is_isolated(
@@ -83,10 +100,13 @@ def find_isolated(centers, weights, sse, double row_weight, int64_t n_rows):
     return isolated.base.view(bool)
 
 
-def measure_reach(centers, weights, sse, double wanted):
-    """The squared distance within which most rows find the weight `wanted`."""
+def usual_reaches(centers, weights, sse, const double[::1] wanted):
+    """The squared distances within which most rows find each of some ascending weights."""
+    cdef CFArray cfs = cf_array_of(centers, weights, sse)
+    cdef double[::1] reaches = np.empty(wanted.shape[0])
     cdef Arena arena = Arena(NULL)
     try:
-        return usual_reach(cf_array_of(centers, weights, sse), centers.shape[1], wanted, &arena)
+        find_usual_reaches(cfs, centers.shape[1], &wanted[0], wanted.shape[0], &reaches[0], &arena)
     finally:
         free_arena(&arena)
+    return reaches.base
