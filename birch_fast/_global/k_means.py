@@ -19,11 +19,14 @@ class KMeans(LinkageCut):
         self, tree: Snapshot, pool: core.ThreadPool, start: Partition | None = None
     ) -> Partition:
         count = self.parameters.count
-        if count is None or (start is None and _ward_pays(tree, count)):
+        if count is None or (count < tuning.MANY_CLUSTERS and start is None):
             return super().cluster(tree, pool)
         leaves = choose_leaves(tree, self.parameters, None, pool)
         if start is None:
-            return self.partition_of(tree, leaves, k_means(leaves.cfs, count, pool))
+            found = self.partition_of(tree, leaves, k_means(leaves.cfs, count, pool))
+            if not _ward_may_pay(tree, found, pool):
+                return found
+            return min(super().cluster(tree, pool), found, key=lambda each: each.inertia)
         # Centres that the user gives are only improved. A stream's have rows, and may be replaced.
         steps = tuning.review(self.parameters.half_life)[1] if start.weights.any() else 0
         labels = NearestTarget(start.centers).label_points(leaves.cfs.centers, pool)
@@ -35,13 +38,11 @@ class KMeans(LinkageCut):
         return k_means(leaves, count, pool, labels) if 1 < count < len(labels) else labels
 
 
-def _ward_pays(tree: Snapshot, count: int) -> bool:
-    """Among many wide clusters, splitting misplaces small ones, and no step brings them back."""
+def _ward_may_pay(tree: Snapshot, found: Partition, pool: core.ThreadPool) -> bool:
+    """Among wide clusters that stand apart, no step mends what splitting has got wrong."""
     n, n_features = tree.subclusters.centers.shape
-    is_affordable = n**2 <= tree.n_rows * count  # no more than a few scans of the rows
-    return count < tuning.MANY_CLUSTERS or (
-        n_features >= tuning.SEARCHED_FEATURES and is_affordable
-    )
+    is_affordable = n**2 <= tree.n_rows * len(found.centers)  # no more than a few scans of the rows
+    return n_features >= tuning.SEARCHED_FEATURES and is_affordable and not found.is_crowded(pool)
 
 
 def k_means(
