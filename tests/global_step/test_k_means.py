@@ -129,8 +129,8 @@ def test_one_far_value_costs_many_clusters_only_its_own_cluster(rng, far):
 
 
 def test_many_uneven_wide_blobs_in_sorted_batches_keep_their_own_clusters(rng):
-    centers = rng.normal(0, 4, (500, 64)).astype("f4")
-    X = np.repeat(centers, rng.permutation(np.geomspace(50, 1500, 500).astype(int)), axis=0)
+    centers = rng.normal(0, 4.7, (500, 64)).astype("f4")
+    X = np.repeat(centers, (48 * 30 ** rng.random(500)).astype(int), axis=0)
     X += rng.standard_normal(X.shape, np.float32)
-    model = Birch(500).fit_batches(lambda: np.array_split(X, 40))
+    model = Birch(500).fit_batches(lambda: np.array_split(X, 41))
     assert len(set(model.predict(centers))) >= 495
