@@ -36,10 +36,8 @@ class Elliptical(LinkageCut):
         leaves = choose_leaves(tree, self.parameters, tuning.most_in_hierarchy(count), pool)
         points = leaves.cfs
         if count is None:
-            labels = _labels_by_bic(
-                observations_in(points, tree, pool), self.parameters.min_cluster_size, pool
-            )
-            starts = [labels]
+            sample = observations_in(points, tree, pool)
+            starts = [_labels_by_bic(sample, self.parameters.min_cluster_size, pool)]
         elif start is not None and not start.weights.any():  # given centres are only improved
             nearest = NearestTarget(start.centers).label_points(points.centers, pool)
             starts = [k_means(points, count, pool, nearest, 0)]
@@ -50,10 +48,8 @@ class Elliptical(LinkageCut):
             starts = [k_means(points, count, pool), hierarchy.cut(count, pool)]
         mixture, likelihood = _best_mixture(points, tree.rows_per_weight, starts, pool)
         if start is not None and isinstance(start.rule, Mixture):
-            present, estimator = (
-                replace(start.rule, limit=np.inf),
-                _start_estimator(points, tree.rows_per_weight),
-            )
+            present = replace(start.rule, limit=np.inf)
+            estimator = _start_estimator(points, tree.rows_per_weight)
             improved, its_likelihood = _after_em(present, estimator, points, pool)
             margin = tuning.EM_CLEAR_GAIN * d * min(2 / len(present.means), 1)
             if its_likelihood >= likelihood - margin:  # less is no reason to relabel

@@ -21,22 +21,20 @@ def keep_ids(
     n_ids = max(count, len(previous.centers)) if may_retire else count
     old = previous.rule.label_points(points.centers, pool)
     centers, radii = in_c_layout(previous.centers), in_c_layout(previous.radii)
-    weights = (
-        points.weights if previous.recent is None else points.weights * _liveness(previous)[old]
-    )
+    weights = points.weights
+    if previous.recent is not None:
+        weights = weights * _liveness(previous.recent, previous.weights)[old]
     ids = core.match_ids(points.centers, weights, labels, count, old, centers, radii, n_ids)
     return partition.renumbered(ids)
 
 
-def _liveness(partition: Partition) -> Floats:
+def _liveness(recent: Floats, weights: Floats) -> Floats:
     """The share of its usual rows that each cluster has lately had.
 
     Where one that has stopped joins one that goes on, the union then takes the id of the second.
     """
-    assert partition.recent is not None
-    expected = partition.weights * (partition.recent.sum() / (partition.weights.sum() or 1))
-    ones = np.ones(len(expected))
-    shares = np.divide(partition.recent, expected, out=ones, where=partition.recent < expected)
+    expected = weights * (recent.sum() / (weights.sum() or 1))
+    shares = np.divide(recent, expected, out=np.ones(len(recent)), where=recent < expected)
     return np.maximum(shares, LEAST_LIVENESS)
 
 

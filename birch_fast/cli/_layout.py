@@ -73,16 +73,13 @@ def find_layout(path: Path, options: Namespace) -> Layout:
     if has_header is None:
         has_header = _is_header(rows[first:], numeric)
         if has_header is None or (first and not has_header):
-            may_be_one = separator == "," and re.fullmatch(r"-?\d+,\d+", ",".join(rows[-1]))
+            last, hint = ",".join(rows[-1]), ""
+            if separator == "," and re.fullmatch(r"-?\d+,\d+", last):
+                hint = f"If {last} is one number, pass --decimal-comma. "
             raise ValueError(
                 f"{path}: cannot tell whether row {places[0 if has_header is False else first] + 1}"
-                " holds names, a title or data. "
-                + (
-                    f"If {may_be_one[0]} is one number, pass --decimal-comma. "
-                    if may_be_one
-                    else ""
-                )
-                + "Pass --header or --no-header, and --skip-rows N for any titles above"
+                f" holds names, a title or data. {hint}Pass --header or --no-header, and "
+                "--skip-rows N for any titles above"
             )
     elif not has_header:
         first = 0

@@ -9,7 +9,7 @@ cdef struct Edge:
 
 
 cdef double rows_within(const Landscape* land, intp own, float gap) noexcept nogil:
-    """Around one end of a gap. No subcluster counts for much, so that a lattice has no gaps."""
+    """Around one end of a gap. Its neighbours count for little each, and its own rows if tight."""
     cdef const Neighborhood* near = &land.neighborhoods[own]
     cdef const double* weights = land.subclusters.weights
     cdef double radius = land.radii[own]
