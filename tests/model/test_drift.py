@@ -126,7 +126,7 @@ def test_the_calls_that_online_topic_modelling_makes():
 
 
 def test_ellipses_that_arrive_one_after_another_are_all_found(rng):
-    places = np.r_[[[0, 0], [30, 0], [60, 0]], 100 + 12 * CORNERS / 10, [[106, 106]]]
+    places = np.r_[[[0, 0], [30, 0], [60, 0]], 100 + 0.9 * CORNERS, [[104.5, 104.5]]]
     truth = np.repeat(np.arange(8), [2000] * 3 + [100] * 5)
     X, model = places[truth] + rng.normal(size=(6500, 2)), Birch(8, shape="elliptical")
     for batch in np.split(X, 65):
