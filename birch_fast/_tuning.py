@@ -74,17 +74,19 @@ COMMON_VALUE = 0.01  # of the commonest value's weight: rarer ones may be means 
 EVEN_SHARE = 1 / 3  # of the gaps between values must be one step; the rest lie between clusters
 WIDEST_STEP = 3  # times the radius of the rows with one value: a wider step is a true gap
 
+# n_clusters="auto": the most clusters, and the most lone subclusters, for each subcluster
+WORTH_A_FINER_TREE = 1 / 8, 0.03  # beyond either, light clusters begin to be lost
+WORTH_A_WARNING = 1 / 5, 0.05  # and here many are
+LONE_SPACING = 1.8  # times the spacing of evenly spread rows' subclusters
+RESOLUTION_SAMPLE = 200  # subclusters that are looked at
+FINEST_TREE = 8000  # subclusters, whose pairwise distances take 256 MB
+
 # shape="any"
 MIN_CLUSTER_ROWS = 10  # fewer rows side by side are strays
 THIN_RADII = 2  # times outlier_factor: in the plane, a sixteenth of the cluster's usual density
 
-
-def most_in_hierarchy(count: int | None) -> int:
-    """Subclusters whose pairwise distances are held: the default budget, or four a cluster."""
-    return max(2500, 4 * (count or 0))
-
-
 # shape="elliptical": the most steps of EM, and the gain in mean log-likelihood that another needs
+EM_SUBCLUSTERS = 4, 2500  # for each cluster, and at least: more give no better a start
 EM_START_STEPS = 30, 1e-3  # on the subclusters, which only choose the start
 EM_STEPS = 100, 1e-4  # on rows in memory, or a sample of them
 EM_SCANS = 4, 1e-3  # on rows that each scan must read again

@@ -117,6 +117,7 @@ cdef double VALLEY_OFFSET = 0.8
 cdef double GAP_OFFSET = -1
 cdef double DIP_OFFSET = 0.9
 cdef double SLIGHT_EVIDENCE = 1.5  # below it, the saddles are a better order than the evidence
+cdef double SLIGHT_GROWTH = 0.03  # of a region's weight: so little leaves its evidence as it was
 cdef double SIGNIFICANCE = 1.9  # where every candidate border holds
 cdef double SIGNIFICANCE_GROWTH = 0.25  # to about 3 for two groups among a hundred basins
 cdef double CERTAIN_EVIDENCE = 8  # beyond it, size and distance say which group to give up

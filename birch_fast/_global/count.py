@@ -12,39 +12,34 @@ import numpy as np
 
 from .._feature import CFArray
 from .._input import Floats, Indices
-from .._tuning import MANY_CLUSTERS, POINT_MASS
+from .._labelling import NearestTarget
+from .._runtime import core
+from .._tuning import FINEST_TREE, MANY_CLUSTERS, POINT_MASS
 from .dendrogram import count_distinct, cut_into
 from .observations import Observations
 
-MOST_CLUSTERS = 1000
 SHAPE_AXES = 32  # principal axes along which the shape is measured; beyond them it is round
 NO_VARIANCE = 1e-14  # of the total: what rounding leaves of none
 PRIOR_ROWS = 10  # a cluster's variance is drawn towards the average as if by this many rows
 
 
-def choose_count(
-    sample: Observations, linkage: Floats, weights: Floats, min_weight: float,
-    final_cut: Callable[[int], Indices],
-) -> int:  # fmt: skip
+def choose_count(sample: Observations, linkage: Floats, final_cut: Callable[[int], Indices]) -> int:
     """Survey the dendrogram's cuts, then climb among the partitions that `final_cut` makes."""
     n = sample.n_rows
-    most = min(MOST_CLUSTERS, max(len(linkage) // 4, 50), count_distinct(linkage), max(n // 3, 2))
+    most = min(
+        np.clip(len(linkage), 200, FINEST_TREE) // 4, count_distinct(linkage), max(n // 3, 2)
+    )
     if most == 1:
         return 1
     scorer = _Scorer(sample)
 
-    def is_allowed(labels: Indices) -> bool:
-        return bool(np.bincount(labels, weights).min() >= min_weight)
-
     @cache
     def rough(count: int) -> float:
-        labels = cut_into(linkage, count)
-        return scorer.score(labels, count) if is_allowed(labels) else -np.inf
+        return scorer.score(cut_into(linkage, count), count)
 
     @cache
     def final(count: int) -> float:
-        labels = final_cut(count)
-        return scorer.score(labels, count) if is_allowed(labels) or count == 1 else -np.inf
+        return scorer.score(final_cut(count), count)
 
     counts = np.unique(np.geomspace(1, most, 60).round().astype(int)).tolist()
     peak = _climb(rough, max(counts[1:], key=rough), 8, int(most))
@@ -52,6 +47,21 @@ def choose_count(
     if peak < MANY_CLUSTERS:  # among more, k-means' luck outweighs one cluster more or less
         peak = _climb(final, peak, 2, int(most))
     return max(1, peak, key=final)
+
+
+def without_light_clusters(
+    leaves: CFArray, labels: Indices, min_weight: float, pool: core.ThreadPool
+) -> Indices:
+    """Lightest first, each gives its leaves to the nearest centres that are left."""
+    centers, weights, _ = leaves.pooled(labels, int(labels.max()) + 1)
+    labels, left = labels.copy(), np.arange(len(weights))
+    while len(left) > 1 and weights[lightest := left[weights[left].argmin()]] < min_weight:
+        left, members = left[left != lightest], np.flatnonzero(labels == lightest)
+        labels[members] = left[
+            NearestTarget(centers[left]).label_points(leaves.centers[members], pool)
+        ]
+        np.add.at(weights, labels[members], leaves.weights[members])
+    return np.searchsorted(left, labels)
 
 
 def principal_coordinates(points: CFArray, n_axes: int) -> Floats:

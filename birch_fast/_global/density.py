@@ -17,7 +17,9 @@ from .leaves import Leaves, choose_leaves
 from .observations import Observations, observations_in
 from .step import GlobalStep
 
-MAX_COUNT = 2000  # for which the distances between the subclusters take 256 MB
+MAX_COUNT = (
+    tuning.FINEST_TREE // 4
+)  # with fewer subclusters for each, the hierarchy cannot part them
 
 
 class Hierarchy(NamedTuple):
@@ -114,8 +116,7 @@ class AnyShape(GlobalStep):
             raise ValueError(
                 f"shape='any' finds at most {MAX_COUNT} clusters, not {parameters.count}"
             )
-        most = tuning.most_in_hierarchy(parameters.count)
-        leaves = choose_leaves(tree, replace(parameters, outliers=False), most, pool)
+        leaves = choose_leaves(tree, replace(parameters, outliers=False), tuning.FINEST_TREE, pool)
         sample = observations_in(leaves.cfs, tree, pool)
         return leaves, Hierarchy.over(sample, parameters.min_cluster_size, pool, is_whole)
 

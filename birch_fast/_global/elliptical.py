@@ -33,7 +33,8 @@ class Elliptical(LinkageCut):
                 f"shape='elliptical' with {d} features needs {(count or 10) * d**2:,} covariances, "
                 f"and the limit is {MAX_COVARIANCE_VALUES:,}. Use fewer features, or round clusters"
             )
-        leaves = choose_leaves(tree, self.parameters, tuning.most_in_hierarchy(count), pool)
+        each, fewest = tuning.EM_SUBCLUSTERS
+        leaves = choose_leaves(tree, self.parameters, max(each * (count or 0), fewest), pool)
         points = leaves.cfs
         if count is None:
             sample = observations_in(points, tree, pool)
@@ -116,11 +117,17 @@ def _after_em(
 
 
 def _best_mixture(
-    points: CFArray, rows_per_weight: float, starts: list[Indices], pool: core.ThreadPool
-) -> tuple[Mixture, float]:
-    estimator = _start_estimator(points, rows_per_weight)
-    mixtures = (estimator.from_labels(points, labels) for labels in starts)
-    found = (_after_em(mixture, estimator, points, pool) for mixture in mixtures)
+    points: CFArray, rows_per_weight: float, starts: list[Indices], pool: core.ThreadPool,
+    min_share: float = 0,
+) -> tuple[Mixture, float]:  # fmt: skip
+    """The likelihood counts as -inf where one of several Gaussians has less than `min_share`."""
+    estimator, found = _start_estimator(points, rows_per_weight), []
+    for labels in starts:
+        mixture, likelihood = _after_em(
+            estimator.from_labels(points, labels), estimator, points, pool
+        )
+        is_allowed = len(mixture.shares) == 1 or mixture.shares.min() >= min_share
+        found.append((mixture, likelihood if is_allowed else -np.inf))
     return max(found, key=lambda each: each[1])
 
 
@@ -133,17 +140,16 @@ def _labels_by_bic(
     projected = CFArray(
         principal_coordinates(points, d), points.weights, points.sse * d / points.n_features
     )
-    d, total = projected.n_features, points.weights.sum()
+    d, min_share = projected.n_features, (min_weight or 0) / points.weights.sum()
     n = min(sample.n_rows, tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights))
     most = max(min(int(n) // (d + 2), len(points.weights) // 2), hierarchy.n_groups)
 
     @cache
     def fitted(count: int) -> tuple[float, Mixture]:
         starts = [k_means(projected, count, pool), hierarchy.cut(count, pool)]
-        mixture, likelihood = _best_mixture(projected, sample.per_weight, starts, pool)
+        mixture, likelihood = _best_mixture(projected, sample.per_weight, starts, pool, min_share)
         penalty = count * (d + 1) * (d + 2) / 2 * np.log(n) / (2 * n)
-        is_too_small = count > 1 and mixture.shares.min() * total < (min_weight or 0)
-        return -np.inf if is_too_small else likelihood - penalty, mixture
+        return likelihood - penalty, mixture
 
     count = hierarchy.n_groups
     while True:

@@ -9,7 +9,7 @@ from .._labelling import Dendrogram, Partition
 from .._refinement import Scanner, conclude, narrow
 from .._runtime import core
 from .._tree import Snapshot
-from .count import choose_count
+from .count import choose_count, without_light_clusters
 from .dendrogram import count_distinct, cut_by_diameter, cut_into, link
 from .leaves import Leaves, choose_leaves, most_leaves
 from .observations import observations_in
@@ -41,8 +41,9 @@ class LinkageCut(GlobalStep):
             return self.improved(leaves, cut_into(linkage, count), count, pool)
 
         if self.parameters.count is None:
-            sample, least = observations_in(leaves, tree, pool), self.parameters.min_cluster_size
-            return cut_at(choose_count(sample, linkage, leaves.weights, least or 0, cut_at))
+            count = choose_count(observations_in(leaves, tree, pool), linkage, cut_at)
+            least = self.parameters.min_cluster_size or 0
+            return without_light_clusters(leaves, cut_at(count), least, pool)
         return cut_at(min(self.parameters.count, count_distinct(linkage)))
 
     def improved(

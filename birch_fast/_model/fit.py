@@ -8,8 +8,9 @@ from .._parameters import TREE_PARAMETERS, Parameters
 from .._refinement import Scanner
 from .._runtime import phase, thread_pool
 from .._tree import Summary
-from .._tree.budget import Budget, entry_budget
+from .._tree.budget import Budget, entry_budget, finest_budget
 from .._tree.moments import measure
+from .._tuning import WORTH_A_FINER_TREE, WORTH_A_WARNING
 from .many_clusters import cluster_rows, suits_rows_first
 from .model import CUTS, Model
 from .phases import find_clusters, given_start
@@ -21,13 +22,29 @@ def fit(source: Source, parameters: Parameters, will_label: bool = False) -> Mod
     if not isinstance(source, InMemory):
         parameters.require_streamable(source.name)
     elif (used := used_columns(table := source.header(), parameters)) is not None:
-        budget = entry_budget(parameters, table.n_features)  # the widened tree must fit too
-        model = _fit(InMemory(narrowed(table, used)), parameters, will_label, budget)
+        model = _fit_finely_enough(
+            InMemory(narrowed(table, used)), parameters, will_label, table.n_features
+        )
         return widened(model, used, table.n_features)
-    return _fit(source, parameters, will_label, None)
+    return _fit_finely_enough(source, parameters, will_label, source.header().n_features)
 
 
-def _fit(source: Source, parameters: Parameters, will_label: bool, budget: Budget | None) -> Model:
+def _fit_finely_enough(
+    source: Source, parameters: Parameters, will_label: bool, width: int
+) -> Model:
+    """n_clusters="auto" starts again if it meets many clusters. The kept tree has this `width`."""
+    usual, finest = entry_budget(parameters, width), finest_budget(parameters, width)
+    model = _fit(source, parameters, will_label, usual)
+    if finest.most > usual.most and model.is_too_coarse(WORTH_A_FINER_TREE):
+        if not model.is_too_coarse(WORTH_A_WARNING):  # the global step's time is quadratic
+            finest = Budget(min(2 * usual.most, finest.most))
+        del model  # with its labels, before the next are made
+        model = _fit(source, parameters, will_label, finest)
+    model.warn_if_too_coarse()
+    return model
+
+
+def _fit(source: Source, parameters: Parameters, will_label: bool, budget: Budget) -> Model:
     with thread_pool(parameters.n_jobs) as pool:
         header = source.header()
         for_tree = parameters.for_columns(header.labels)

@@ -1,17 +1,21 @@
 """A tree, and the clusters last found in it."""
 
+import warnings
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from .._global import step_for
 from .._global.ids import restore_given_ids
+from .._global.resolution import is_too_coarse
 from .._input import Indices, Table, rows_of
 from .._labelling import Dendrogram, Mixture, Partition, Scorer
 from .._parameters import Parameters
 from .._runtime import core, phase, thread_pool
 from .._tree import Snapshot, Summary
 from .._tree.budget import automatic_budget
-from .._tuning import COPIED_BYTES, SMALL_BATCH
+from .._tuning import COPIED_BYTES, FINEST_TREE, SMALL_BATCH, WORTH_A_WARNING
 from .phases import find_clusters, given_start, scorer_for
 from .stream import Drift, Followed, better_of, can_follow, centers_follow, follow
 from .stream_budget import raise_budget_if_crowded
@@ -107,6 +111,26 @@ class Model:
             with self.pool() as pool:
                 self._scorer = tree, scorer_for(tree, pool)
         return self._scorer[1]
+
+    def is_too_coarse(self, limits: tuple[float, float]) -> bool:
+        """Whether n_clusters="auto" has met more clusters than the tree can tell apart."""
+        if self.parameters.n_clusters != "auto" or self.parameters.half_life is not None:
+            return False
+        n_found = np.count_nonzero(self.partition().weights)
+        with self.pool() as pool:
+            return is_too_coarse(
+                self.summary.snapshot(), n_found, self.parameters.min_cluster_size, limits, pool
+            )
+
+    def warn_if_too_coarse(self) -> None:
+        if self.is_too_coarse(WORTH_A_WARNING):
+            n, advice = len(self.summary), "Give n_clusters a number, or use max_diameter"
+            if n < FINEST_TREE // 2:
+                advice = f"Fit again with max_subclusters={FINEST_TREE}"
+            warnings.warn(
+                f"n_clusters='auto' may have missed clusters: the rows form more than {n} "
+                f"subclusters can tell apart. {advice}", stacklevel=5,
+            )  # fmt: skip
 
     def pool(self) -> core.ThreadPool:
         return thread_pool(self.parameters.n_jobs)
@@ -224,6 +248,7 @@ class Model:
         self.drift, self._seen_version = drift, tree.version
         self.parameters, self.latest, self._labels = parameters, partition, None
         self._version = tree.version
+        self.warn_if_too_coarse()
         return partition
 
     def _has_all_rows(self, tree: Snapshot) -> bool:

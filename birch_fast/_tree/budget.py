@@ -30,7 +30,7 @@ def automatic_budget(parameters: Parameters, n_features: int) -> int:
         each, fewest = forgetting
         floor = int(min(max(parameters.half_life / each, fewest), floor))
     wanted, fewest = max(tuning.SUBCLUSTERS_PER_CLUSTER * count, floor), max(2 * count, 8)
-    return max(min(wanted, tuning.AUTOMATIC_BYTES // (tuning.BYTES_PER_VALUE * n_features)), fewest)
+    return max(min(wanted, _affordable_entries(n_features)), fewest)
 
 
 class Budget(NamedTuple):
@@ -41,6 +41,18 @@ class Budget(NamedTuple):
 
 def entry_budget(parameters: Parameters, n_features: int) -> Budget:
     return Budget(_most_entries(parameters, n_features), parameters.count or 0)
+
+
+def finest_budget(parameters: Parameters, n_features: int) -> Budget:
+    """For counting many clusters. It is the usual one if the user has set a limit."""
+    budget = entry_budget(parameters, n_features)
+    if parameters.max_subclusters != "auto" or parameters.memory_limit or not budget.most:
+        return budget
+    return Budget(max(min(tuning.FINEST_TREE, _affordable_entries(n_features)), budget.most))
+
+
+def _affordable_entries(n_features: int) -> int:
+    return tuning.AUTOMATIC_BYTES // (tuning.BYTES_PER_VALUE * n_features)
 
 
 def _most_entries(parameters: Parameters, n_features: int) -> int:

@@ -6,6 +6,7 @@
 
 cdef struct Region:
     double weight
+    double weighed_at     # its weight when all its borders were last reopened
     intp peaks[N_SCALES]  # its subcluster of the least radius at each scale
     intp first            # its members are chained by `following`
     intp last

@@ -100,14 +100,22 @@ cdef void merge_across(Merging* merging, intp at, double* merge) noexcept nogil:
     cdef intp i, side, member, other, d = merging.land.n_features
     cdef intp kept = merging.borders[at].sides[0], gone = merging.borders[at].sides[1]
     cdef Border* border
+    cdef bint is_stale
     if merging.regions[kept].weight < merging.regions[gone].weight:
         kept, gone = gone, kept
-    cdef Region joining = merging.regions[gone]
+    cdef Region before = merging.regions[kept], joining = merging.regions[gone]
+    cdef Region* region = &merging.regions[kept]
     merge[0], merge[1], member = merging.regions[kept].first, joining.first, joining.first
     while member >= 0:
         merging.region_of[member], member = kept, merging.following[member]
-    join_members(merging, &merging.regions[kept], joining.first, joining.last, joining.peaks)
+    join_members(merging, region, joining.first, joining.last, joining.peaks)
     add_to_mean(merging, kept, CF(merging.means + gone * d, joining.weight, 0))
+    # To weigh all of a large region's borders again after each small gain would take cubic time.
+    cdef bint has_changed = region.weight > (1 + SLIGHT_GROWTH) * region.weighed_at
+    for i in range(merging.land.n_scales):
+        has_changed |= region.peaks[i] != before.peaks[i]
+    if has_changed:
+        region.weighed_at = region.weight
     merging.borders[at].sides[0] = merging.borders[at].sides[1] = -1
     merging.keys[at], merging.n_regions = INFINITY, merging.n_regions - 1
     for i in range(merging.n_borders):
@@ -115,6 +123,7 @@ cdef void merge_across(Merging* merging, intp at, double* merge) noexcept nogil:
         side = border.sides[1] == kept or border.sides[1] == gone
         if border.sides[side] != kept and border.sides[side] != gone:
             continue
+        is_stale = has_changed or border.sides[side] == gone
         border.sides[side], other = kept, border.sides[1 - side]
         at = merging.border_with[other]
         if 0 <= at < i and (
@@ -123,10 +132,11 @@ cdef void merge_across(Merging* merging, intp at, double* merge) noexcept nogil:
         ):
             join_edges(&merging.borders[at].best, &border.best, merging.land.n_scales)
             border.sides[0] = border.sides[1] = -1
-            merging.keys[i] = INFINITY
+            merging.keys[i], is_stale = INFINITY, True
         else:
             at = merging.border_with[other] = i
-        reopen(merging, at)
+        if is_stale:
+            reopen(merging, at)
 
 
 cdef double key_of(

@@ -147,6 +147,15 @@ def test_blobs_of_very_uneven_sizes_and_the_least_size(rng):
         assert cluster(X, "auto", shape=shape, min_cluster_size=300).cluster_weights.min() >= 300
 
 
+@pytest.mark.parametrize("shape", ["any", "round", "elliptical"])
+def test_a_far_stray_below_the_least_size_leaves_the_count_alone(rng, shape):
+    truth = rng.integers(5, size=5000)
+    X = 12 * np.eye(5, 4)[truth] + rng.normal(size=(5000, 4))
+    X[0] = 300
+    model = cluster(X, "auto", shape=shape, min_cluster_size=50)
+    assert model.n_clusters == 5 and ari(truth, model.labels) > 0.98
+
+
 @pytest.mark.parametrize("n", [3000, 300000])
 def test_strays_do_not_become_clusters_and_can_be_left_out(rng, n):
     X, labels = make_moons(n, noise=0.05, random_state=0)
