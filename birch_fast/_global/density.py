@@ -1,88 +1,23 @@
-"""shape="any": a hierarchy of the dense regions that the subclusters form."""
+"""shape="any": a cut through the hierarchy of dense regions."""
 
+from bisect import bisect_left
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from .. import _tuning as tuning
-from .._dendrogram import number_merges
-from .._feature import CFArray
-from .._input import Floats, Indices, rows_of
+from .._input import Indices
 from .._labelling import Dendrogram, NearestTarget, Partition
 from .._runtime import core
 from .._tree import Snapshot
-from .dendrogram import count_distinct, cut_into
+from .hierarchy import Hierarchy
 from .leaves import Leaves, choose_leaves
-from .observations import Observations, observations_in
+from .observations import observations_in
 from .step import GlobalStep
 
 MAX_COUNT = (
     tuning.FINEST_TREE // 4
 )  # with fewer subclusters for each, the hierarchy cannot part them
-
-
-class Hierarchy(NamedTuple):
-    """Subclusters form basins, each around a peak of the density, and basins form groups."""
-
-    points: CFArray
-    basins: Indices
-    groups: Indices  # that the data keeps apart
-    radii: Floats  # of each subcluster's neighbourhood
-    merges: Floats  # of the basins, in order, if it is whole
-
-    @classmethod
-    def over(
-        cls, sample: Observations, min_weight: float | None, pool: core.ThreadPool, is_whole: bool
-    ) -> "Hierarchy":
-        points, per_weight = sample
-        if min_weight is None:
-            min_weight = min(tuning.MIN_CLUSTER_ROWS / per_weight, points.weights.sum() / 4)
-        # The distances are kept in float32, so the usual one is brought near 1.
-        offsets = points.centers - points.centers[points.weights.argmax()]
-        if (varies := offsets.any(axis=0)).any():  # a constant feature is no dimension
-            offsets = offsets.compress(varies, axis=1)
-        sizes = np.abs(offsets).max(axis=1)
-        unit = float(np.median(sizes) or sizes.max() or 1)
-        scaled = np.clip(offsets / unit, -1e12, 1e12)
-        distances = core.all_distances(rows_of(scaled), scaled, np.float32, pool)
-        basins, groups, radii, merges = core.density_hierarchy(
-            scaled, points.weights, np.minimum(points.sse / unit**2, 1e24 * points.weights),
-            distances, per_weight, min_weight * (1 - 1e-9), is_whole, pool,
-        )  # fmt: skip
-        return cls(points, basins, np.unique(groups, return_inverse=True)[1], radii * unit, merges)
-
-    @property
-    def n_groups(self) -> int:
-        return int(self.groups.max()) + 1
-
-    def cut(self, count: int, pool: core.ThreadPool) -> Indices:
-        if count > len(self.merges) + 1:
-            linkage = self.linkage(pool)
-            return cut_into(linkage, min(count, count_distinct(linkage)))
-        merges = self.merges.copy()
-        merges[:, :2], merges[:, 2] = (
-            self.basins[merges[:, :2].astype(np.intp)],
-            np.arange(len(merges)),
-        )
-        return cut_into(number_merges(merges), count)[self.basins]
-
-    def linkage(self, pool: core.ThreadPool) -> Floats:
-        """Heights up to 1 are within basins, by Ward; up to 2 within groups; the rest between."""
-        parts = []
-        for basin in range(len(self.merges) + 1):
-            members = np.flatnonzero(self.basins == basin)
-            parts.append(
-                core.ward_merges(self.points.centers[members], self.points.weights[members], pool)
-            )
-            parts[-1][:, :2] = members[parts[-1][:, :2].astype(np.intp)]
-        inner, outer = np.concatenate(parts), self.merges.copy()
-        inner[:, 2] /= inner[:, 2].max(initial=1e-300)
-        n_within = len(outer) + 1 - self.n_groups
-        outer[:, 2] = np.r_[
-            np.linspace(1, 2, n_within + 1)[1:], np.linspace(3, 4, self.n_groups - 1)
-        ]
-        return number_merges(np.r_[inner, outer])
 
 
 class AnyShape(GlobalStep):
@@ -91,12 +26,10 @@ class AnyShape(GlobalStep):
     ) -> Partition:
         count = self.parameters.count
         leaves, hierarchy = self._hierarchy(tree, pool, is_whole=count is not None)
-        labels = hierarchy.groups if count is None else hierarchy.cut(count, pool)
+        labels = hierarchy.groups if count is None else self._cut(hierarchy, leaves, count, pool)
         if self.parameters.outliers is not True:
             return self.partition_of(tree, leaves, labels)
-        reaches = (
-            tuning.THIN_RADII * self.parameters.outlier_factor * _usual_radii(hierarchy, labels)
-        )
+        reaches = tuning.THIN_RADII * self.parameters.outlier_factor * hierarchy.usual_radii(labels)
         partition = self.partition_of(
             tree, leaves, np.where(hierarchy.radii > reaches[labels], -1, labels)
         )
@@ -107,6 +40,19 @@ class AnyShape(GlobalStep):
     def dendrogram(self, tree: Snapshot, pool: core.ThreadPool) -> Dendrogram:
         leaves, hierarchy = self._hierarchy(tree, pool, is_whole=True)
         return Dendrogram(hierarchy.linkage(pool), leaves.members)
+
+    def _cut(
+        self, hierarchy: Hierarchy, leaves: Leaves, count: int, pool: core.ThreadPool
+    ) -> Indices:
+        """Into fewer than `count`, where so many would break min_cluster_size."""
+        least = self.parameters.min_cluster_size
+        if least is not None:
+
+            def is_too_many(n: int) -> bool:
+                return bool(np.bincount(hierarchy.cut(n, pool), leaves.cfs.weights).min() < least)
+
+            count = 1 + bisect_left(range(2, count + 1), True, key=is_too_many)
+        return hierarchy.cut(count, pool)
 
     def _hierarchy(
         self, tree: Snapshot, pool: core.ThreadPool, is_whole: bool
@@ -119,12 +65,3 @@ class AnyShape(GlobalStep):
         leaves = choose_leaves(tree, replace(parameters, outliers=False), tuning.FINEST_TREE, pool)
         sample = observations_in(leaves.cfs, tree, pool)
         return leaves, Hierarchy.over(sample, parameters.min_cluster_size, pool, is_whole)
-
-
-def _usual_radii(hierarchy: Hierarchy, labels: Indices) -> Floats:
-    """For each cluster, the neighbourhood that half its weight is within. Equal rows count once."""
-    points, order = hierarchy.points, np.lexsort((hierarchy.radii, labels))
-    weights = np.minimum(points.weights, np.quantile(points.weights, 0.98))
-    totals = np.bincount(labels, weights)
-    middles = np.searchsorted(np.cumsum(weights[order]), np.cumsum(totals) - totals / 2)
-    return hierarchy.radii[order[middles]]

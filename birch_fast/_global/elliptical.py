@@ -13,8 +13,8 @@ from .._refinement import Scanner, conclude
 from .._runtime import core
 from .._tree import Snapshot
 from .count import principal_coordinates
-from .density import Hierarchy
 from .em import Estimator
+from .hierarchy import Hierarchy
 from .k_means import k_means
 from .leaves import choose_leaves
 from .linkage_cut import LinkageCut

@@ -3,17 +3,50 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from .. import _tuning as tuning
 from .._feature import CFArray
-from .._input import Floats, Indices
+from .._input import Floats, Indices, rows_of
 from .._runtime import core
-from .._tuning import HEAP_FACTOR
+from .._tree import Snapshot
+from .hierarchy import Hierarchy
+from .observations import observations_in
 
 
-def find_outliers(cfs: CFArray, n_rows: int) -> NDArray[np.bool_]:
-    """Those with too little weight around them."""
-    n_rows = max(n_rows, len(cfs.weights))
-    isolated = core.find_isolated(*cfs, cfs.weights.sum() / n_rows, n_rows)
-    return isolated & ~isolated.all()
+def find_outliers(
+    cfs: CFArray, tree: Snapshot, count: int | None, pool: core.ThreadPool
+) -> NDArray[np.bool_]:
+    """Those with too little weight around them, unless they form one of the clusters."""
+    n_rows = max(tree.n_rows, len(cfs.weights))
+    row_weight = cfs.weights.sum() / n_rows
+    isolated, least = core.find_isolated(*cfs, row_weight, n_rows)
+    if isolated.all():
+        return ~isolated
+    if cfs.weights[isolated].sum() >= least and len(isolated) <= tuning.FINEST_TREE:
+        hierarchy = Hierarchy.over(observations_in(cfs, tree, pool), None, pool, is_whole=False)
+        isolated &= ~_in_thin_clusters(cfs, hierarchy, isolated, least, count, pool)
+    return isolated
+
+
+def _in_thin_clusters(
+    cfs: CFArray, hierarchy: Hierarchy, isolated: NDArray[np.bool_], min_weight: float,
+    count: int | None, pool: core.ThreadPool,
+) -> NDArray[np.bool_]:  # fmt: skip
+    """A thin group that lies apart is a cluster, if the dense ones leave room for it in `count`.
+
+    Noise may be a group too, but it lies around the others.
+    """
+    groups, n_groups = hierarchy.groups, hierarchy.n_groups
+    is_inner = hierarchy.radii <= tuning.THIN_RADII * 2 * hierarchy.usual_radii(groups)[groups]
+    inner = cfs.pooled(np.where(is_inner, groups, -1), n_groups)
+    is_thin = 2 * np.bincount(groups, cfs.weights * (isolated & is_inner)) > inner.weights
+    dense = cfs.centers[~isolated & ~is_thin[groups]]
+    candidates = np.flatnonzero(is_thin & (inner.weights >= min_weight))
+    if len(candidates) and len(dense):
+        gaps = core.all_distances(rows_of(inner.centers[candidates]), dense, "f8", pool).min(axis=1)
+        candidates = candidates[gaps > tuning.APART_RADII * inner.radii[candidates]]
+    room = n_groups if count is None else max(count - np.count_nonzero(~is_thin), 0)
+    heaviest = candidates[np.argsort(-inner.weights[candidates], kind="stable")[:room]]
+    return is_inner & np.isin(groups, heaviest)
 
 
 def radius_corrections(subclusters: CFArray, labels: Indices, count: int) -> Floats:
@@ -21,6 +54,6 @@ def radius_corrections(subclusters: CFArray, labels: Indices, count: int) -> Flo
     weights, labels = subclusters.weights[labels >= 0], labels[labels >= 0]
     if not len(labels):
         return np.ones(count)
-    capped = np.minimum(weights, HEAP_FACTOR * np.quantile(weights, 0.98, method="lower"))
+    capped = np.minimum(weights, tuning.HEAP_FACTOR * np.quantile(weights, 0.98, method="lower"))
     whole, rest = (np.bincount(labels, each, count) for each in (weights, capped))
     return np.sqrt(np.divide(whole, rest, out=np.ones(count), where=rest > 0))

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from .._runtime import core
-from .table import Floats, Matrix, Table
+from .table import Floats, Matrix, Table, masked_message
 from .vectors import vectors_in
 
 
@@ -139,7 +139,7 @@ def _read_array(X: Matrix, one_row: bool) -> Table:
     _check_shape(array.shape)
     if mask is not False and np.any(mask):
         row, column = np.argwhere(np.atleast_2d(mask))[0]
-        raise ValueError(f"X contains a masked value at row {row}, column {column}")
+        raise ValueError(masked_message(row, column))
     array = as_numbers(array, "X")
     return Table(array, len(array), array.shape[1], is_float32=array.dtype == np.float32)
 

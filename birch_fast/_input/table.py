@@ -56,7 +56,7 @@ class Table:
             data = data.compute() if hasattr(data, "__dask_graph__") else data
             if np.ma.is_masked(data):
                 row, column = np.argwhere(data.mask)[0]
-                raise ValueError(f"X contains a masked value at row {start + row}, column {column}")
+                raise ValueError(masked_message(start + row, column))
             data = np.asarray(data)
             weights = None if self.weights is None else self.weights[start : start + step]
             yield Table(data, len(data), self.n_features, weights, None, self.is_float32, start)
@@ -116,3 +116,10 @@ def in_c_layout(array: NDArray[Any]) -> NDArray[Any]:
     """Arrays that come by pickle can be views into a message, at any address."""
     flags = array.flags
     return array if flags.c_contiguous and flags.aligned else array.copy()
+
+
+def masked_message(row: int, column: int) -> str:
+    return (
+        f"X contains a masked value at row {row}, column {column}. "
+        "To treat such values as missing, fill them with NaN and set missing='skip' or 'mean'"
+    )

@@ -5,9 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from .._feature import CFArray
-from .._input import Floats, in_c_layout
+from .._input import Floats, in_c_layout, rows_of
 from .._runtime import core
-from .._tuning import SCORE_NEIGHBOURHOOD, SCORE_SOFTENING, SEPARATE_LEAP, SEPARATE_SHARES
+from .._tuning import (
+    SCORE_NEIGHBOURHOOD,
+    SCORE_SOFTENING,
+    SEPARATE_LEAP,
+    SEPARATE_SHARES,
+    SIMULATED_ROWS,
+)
 
 
 def share_of_a_group(subclusters: CFArray) -> float | None:
@@ -58,6 +64,29 @@ class Scorer(NamedTuple):
         self, weight: float, rows: core.Rows, pool: core.ThreadPool
     ) -> "LowestScores":
         return LowestScores.among(self.score(rows, pool), rows.row_weights(0, len(rows)), weight)
+
+    def likely_lowest_scores(
+        self, share: float, subclusters: CFArray, pool: core.ThreadPool
+    ) -> "LowestScores":
+        """Without the rows: those of a Gaussian in the place of each subcluster."""
+        centers, weights, _ = subclusters
+        n, rng = len(weights), np.random.default_rng(0)
+        # Neighbours in a leaf differ in the directions in which the rows themselves vary.
+        directions = rng.permutation(centers - np.roll(centers, 1, 0)) * rng.choice([-1, 1], (n, 1))
+        directions /= np.maximum(np.linalg.norm(directions, axis=1, keepdims=True), 1e-300)
+        cosines = np.einsum("ij,ij->i", directions, np.roll(directions, 1, 0))
+        dimension = 1 / max(np.mean(cosines**2), 1 / subclusters.n_features)
+        # Distances are drawn evenly, far ones too, and weighted by how likely they are.
+        n_draws = int(np.clip(SIMULATED_ROWS // n, 2, 16))
+        normals = -2.5 + 7 * (np.arange(n_draws)[:, None] + rng.random(n)) / n_draws
+        chances = np.exp(-(normals**2) / 2) * weights
+        variance = 2 / (9 * dimension)  # of the cube root of a chi-square, by Wilson and Hilferty
+        lengths = np.maximum(1 - variance + normals * np.sqrt(variance), 0) ** 1.5
+        scores = [
+            self.score(rows_of(centers + np.roll(directions, i, 0) * each[:, None]), pool)
+            for i, each in enumerate(lengths * subclusters.radii)
+        ]
+        return LowestScores.among(np.concatenate(scores), chances.ravel(), share * chances.sum())
 
 
 class LowestScores(NamedTuple):

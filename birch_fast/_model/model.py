@@ -240,6 +240,13 @@ class Model:
                 if start is not None and can_follow(parameters):
                     may_retire = parameters.count is None
                     partition = restore_given_ids(partition, start, may_retire, pool)
+        share = parameters.outlier_share
+        if share and share == self.parameters.outlier_share and self.latest and not self.is_pending:
+            # The scores do not depend on the clusters, and the cutoff may have come from the rows.
+            partition = replace(
+                partition,
+                outliers=partition.outliers._replace(min_score=self.latest.outliers.min_score),
+            )
         recent = None if previous is None else previous.recent
         if recent is not None and len(recent) == len(partition.centers):
             partition = replace(partition, recent=recent)

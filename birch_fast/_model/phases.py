@@ -132,11 +132,8 @@ def _with_outlier_rule(
         if scanner is not None and parameters.half_life is None:
             visit = partial(scorer.lowest_scores, share * tree.weight)
             lowest = scanner.fold(visit, LowestScores.joined)
-        else:  # a subcluster's rows lie farther from the others than its centre does
-            scores = -np.hypot(scorer.score(rows_of(subclusters.centers), pool), subclusters.radii)
-            lowest = LowestScores.among(
-                scores, subclusters.weights, share * subclusters.weights.sum()
-            )
+        else:
+            lowest = scorer.likely_lowest_scores(share, tree.with_outliers(), pool)
         rule = rule._replace(scorer=scorer, min_score=lowest.cutoff)
     return replace(partition, radii=radii, outliers=rule)
 
@@ -165,6 +162,8 @@ def _warn_if_too_few(partition: Partition, tree: Snapshot, parameters: Parameter
     cause = "lower the threshold"
     if parameters.form == "elliptical" and len(tree.subclusters.weights) >= wanted:
         cause = "no row is likeliest under the other Gaussians"
+    elif parameters.min_cluster_size and len(tree.subclusters.weights) >= wanted:
+        cause = "more would be lighter than min_cluster_size"
     elif parameters.outliers and len(tree.subclusters.weights) >= wanted:
         cause = "the outliers option has taken every row of the others"
     elif partition.inertia == 0 or not tree.subclusters.sse.any():

@@ -17,6 +17,16 @@ class Snapshot:
     weight: float  # of all the rows, those set aside as outliers included
     cover: Cover | None
     version: int
+    set_aside: CFArray | None = None  # the outliers that are still held, if any
+
+    def with_outliers(self) -> CFArray:
+        """Those that are still held stand for the dropped ones too."""
+        missing = self.weight - self.subclusters.weights.sum()
+        if self.set_aside is None or missing <= 0:
+            return self.subclusters
+        return self.subclusters.followed_by(
+            self.set_aside.scaled(missing / self.set_aside.weights.sum())
+        )
 
     @cached_property
     def rows_per_weight(self) -> float:

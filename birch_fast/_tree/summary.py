@@ -88,13 +88,13 @@ class Summary:
         if snapshot is None or snapshot.version != self.core.version:
             with self._lock:
                 version = self.core.version  # read first, so that a change meanwhile makes it stale
-                scaled, facts = (
-                    CFArray(*self.core.leaves()[0]).scaled(1 / self.growth),
-                    self.core.facts(),
-                )
-                subclusters = CFArray(*map(read_only, scaled))
+                (kept, aside, _), facts = self.core.leaves(), self.core.facts()
+                subclusters = CFArray(*map(read_only, CFArray(*kept).scaled(1 / self.growth)))
                 weight = (facts["weight"] + facts["outlier_weight"]) / self.growth
-                snapshot = Snapshot(subclusters, facts["n_rows"], weight, self.cover, version)
+                set_aside = CFArray(*aside).scaled(1 / self.growth) if len(aside[1]) else None
+                snapshot = Snapshot(
+                    subclusters, facts["n_rows"], weight, self.cover, version, set_aside
+                )
             self._snapshot = snapshot
         return snapshot
 

@@ -84,7 +84,10 @@ cdef inline double neighbourhood_rows(int64_t n_rows) noexcept nogil:
 
 
 def find_isolated(centers, weights, sse, double row_weight, int64_t n_rows):
-    """Mark the subclusters whose neighbourhood is several times as wide as is usual."""
+    """Mark the subclusters whose neighbourhood is several times as wide as is usual.
+
+    Also returns the weight of a neighbourhood.
+    """
     cdef CFArray cfs = cf_array_of(centers, weights, sse)
     cdef uint8_t[::1] isolated = np.zeros(cfs.count, np.uint8)
     cdef Arena arena = Arena(NULL)
@@ -97,7 +100,7 @@ def find_isolated(centers, weights, sse, double row_weight, int64_t n_rows):
                 isolated[i] = is_isolated(cfs, i, d, reach, wanted)
     finally:
         free_arena(&arena)
-    return isolated.base.view(bool)
+    return isolated.base.view(bool), wanted
 
 
 def usual_reaches(centers, weights, sse, const double[::1] wanted):

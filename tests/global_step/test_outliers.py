@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from helpers import ari, assert_same_tree, blobs
+from helpers import ari, assert_same_tree, blobs, random_blobs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
 from sklearn.metrics import roc_auc_score
 
-from birch_fast import CFTree, cluster
+from birch_fast import Birch, CFTree, cluster
 
 CENTERS = 20.0 * np.indices((5, 4)).reshape(2, -1).T
 
@@ -153,3 +153,54 @@ def test_scores_find_anomalies_among_many_clusters(rng, tmp_path, count):
     assert np.sum(model.labels[:50] == -1) >= 49
     model.save(tmp_path / "model")
     assert_array_equal(model.load(tmp_path / "model").predict(X), model.labels)
+
+
+def dense_and_thin(rng):
+    truth = rng.permutation(np.repeat(np.arange(4), [10_000, 10_000, 10_000, 300]))
+    centers, widths = np.array([[0, 0], [30, 0], [0, 30], [100, 100]]), np.array([1, 1, 1, 4])
+    return centers[truth] + rng.normal(size=(len(truth), 2)) * widths[truth, None], truth
+
+
+@pytest.mark.parametrize("outliers", [True, 0.001])
+@pytest.mark.parametrize("shape", ["round", "elliptical"])
+def test_a_thin_cluster_is_not_sifted_out(rng, outliers, shape):
+    X, truth = dense_and_thin(rng)
+    labels = cluster(X, 4, outliers=outliers, shape=shape).labels
+    assert np.mean(labels[truth == 3] >= 0) > 0.8
+    assert ari(truth[labels >= 0], labels[labels >= 0]) > 0.99
+
+
+def test_a_thin_group_is_noise_where_the_count_has_no_room_for_it(rng):
+    X, truth = dense_and_thin(rng)
+    labels = cluster(X, 3, outliers=True).labels
+    assert np.all(labels[truth == 3] == -1)
+    assert ari(truth[labels >= 0], labels[labels >= 0]) > 0.99
+
+
+@pytest.mark.parametrize("n_features", [2, 20])
+def test_noise_around_the_clusters_takes_no_spare_centre(rng, n_features):
+    X = np.r_[random_blobs(20_000, n_features, 3)[0], rng.uniform(-60, 60, (1000, n_features))]
+    labels = cluster(rng.permutation(X), 5, outliers=True).predict(X)
+    assert np.mean(labels[-1000:] == -1) > 0.95
+
+
+@pytest.mark.parametrize(("n_features", "rank"), [(2, 2), (10, 10), (50, 50), (60, 4)])
+def test_a_share_of_outliers_is_about_right_without_a_scan(rng, n_features, rank):
+    X = random_blobs(20_000, rank, 8)[0] @ np.linalg.qr(rng.normal(size=(n_features, rank)))[0].T
+    stream = Birch(8, outliers=0.05)
+    for batch in np.array_split(X, 10):
+        stream.partial_fit(batch)
+    for model in (stream, cluster(CFTree(n_features).insert(X), 8, outliers=0.05)):
+        assert 0.025 < np.mean(model.predict(X) == -1) < 0.1
+
+
+def test_rows_that_a_stream_has_set_aside_count_towards_its_share(rng):
+    X = rng.permutation(np.r_[random_blobs(38_000, 10, 8)[0], rng.uniform(-30, 30, (2000, 10))])
+    assert 0.005 < np.mean(Birch(8, outliers=0.01).partial_fit(X).labels_ == -1) < 0.02
+
+
+def test_recluster_keeps_the_outliers_of_a_share():
+    X, _ = random_blobs(20_000, 50, 8)
+    model = Birch(8, outliers=0.02).fit(X)
+    marked = model.labels_ == -1
+    assert np.array_equal(model.recluster(n_clusters=4).predict(X) == -1, marked)

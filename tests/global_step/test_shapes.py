@@ -156,6 +156,14 @@ def test_a_far_stray_below_the_least_size_leaves_the_count_alone(rng, shape):
     assert model.n_clusters == 5 and ari(truth, model.labels) > 0.98
 
 
+def test_a_count_gives_way_to_the_least_size(rng):
+    truth = np.repeat(np.arange(5), [3000, 3000, 3000, 100, 100])
+    X = 12 * np.eye(5, 4)[truth] + rng.normal(size=(len(truth), 4))
+    with pytest.warns(UserWarning, match="lighter than min_cluster_size"):
+        model = cluster(X, 5, shape="any", min_cluster_size=2000)
+    assert model.n_clusters == 3 and ari(truth[:9000], model.labels[:9000]) > 0.99
+
+
 @pytest.mark.parametrize("n", [3000, 300000])
 def test_strays_do_not_become_clusters_and_can_be_left_out(rng, n):
     X, labels = make_moons(n, noise=0.05, random_state=0)
