@@ -21,6 +21,7 @@ from birch_fast import Birch
 pytestmark = pytest.mark.filterwarnings("ignore")
 KINDS = ["moving", "appearing", "vanishing", "shrinking", "kddcup99"]
 N_BATCHES = 40
+RIVER = ("DBSTREAM", "CluStream")
 RIVER_ROWS = 50  # of each batch: river is too slow for all, and this way it meets the whole drift
 SHAPES = [(1_000_000, 2, 100), (100_000, 128, 100)]
 
@@ -134,14 +135,20 @@ def test_drift(request, race, record, kind):
             [partial(uncounted, max_subclusters=100)], by_birch, batches, repeats
         ),
     }
-    behind = max(run.ari for run in peers.values()) - max(run.ari for run in runs.values())
+    # river labels only some rows, among which fewer batches are mixed, so it is met on those.
+    on_those = max(
+        mean_ari(thinned, [labels[::stride] for labels in run.again()]) for run in runs.values()
+    )
+    on_all = max(run.ari for run in runs.values())
+    behind = max(run.ari - (on_those if name in RIVER else on_all) for name, run in peers.items())
     runs, gain = runs | peers, peer.seconds / own.seconds
     rates = {name: f"{run.rate / 1000:,.1f}k" for name, run in runs.items()}
     record("Drifting streams against the fastest peer, in rows a second",
            {"Work": kind, **rates, "Speed-up": f"{gain:.2f}×"}, gain, Target(3), gain)  # fmt: skip
     scores = {name: f"{run.ari:.3f}" for name, run in runs.items()}
     record("Drifting streams against the best peer, in ARI on each new batch",
-           {"Work": kind, **scores, "Behind by": f"{max(0, behind):.3f}"},
+           {"Work": kind, **scores, "Our best on river's rows": f"{on_those:.3f}",
+            "Behind by": f"{max(0, behind):.3f}"},
            behind, Target(0.02, None, True))  # fmt: skip
 
 

@@ -39,6 +39,7 @@ COVER_CHUNK_VALUES = 2**20  # rows are copied 8 MB at a time, to stay in the cac
 
 # Outliers and anomalies
 HEAP_FACTOR = 4  # a subcluster this many times as heavy as nearly any other holds equal rows
+WIDEST_THIN = 5  # times the radius of the widest dense group: a wider thin one is noise
 APART_RADII = 2  # from a thin group's centre to any dense subcluster: noise stays well within it
 SCORING_SUBCLUSTERS = 2, 500  # for each separate group, and at least: more rank no better
 SEPARATE_SHARES = 1 / 4096, 1 / 16, 9  # of the weight, each twice the last: what a group may hold
@@ -80,6 +81,7 @@ WIDEST_STEP = 3  # times the radius of the rows with one value: a wider step is 
 WORTH_A_FINER_TREE = 1 / 8, 0.03  # beyond either, light clusters begin to be lost
 WORTH_A_WARNING = 1 / 5, 0.05  # and here many are
 LONE_SPACING = 1.8  # times the spacing of evenly spread rows' subclusters
+TIGHTEST_LONE = 0.35  # the quantile of the radii that any smaller one is taken to be
 RESOLUTION_SAMPLE = 200  # subclusters that are looked at
 FINEST_TREE = 8000  # subclusters, whose pairwise distances take 256 MB
 

@@ -28,7 +28,7 @@ def choose_leaves(
         own = Parameters(None, outliers=parameters.outliers, rms_diameter=parameters.rms_diameter)
         cfs, members = condensed(cfs, own, most, pool)
     if parameters.outliers:
-        kept = ~find_outliers(cfs, tree, parameters.count, pool)
+        kept = ~find_outliers(cfs, tree, parameters, pool)
         if kept.sum() >= (parameters.count or 0):
             cfs = cfs.subset(kept)
             members = np.append(np.where(kept, np.cumsum(kept) - 1, -1), -1)[members]

@@ -10,6 +10,7 @@ from .. import _tuning as tuning
 from .._input import rows_of
 from .._runtime import core
 from .._tree import Snapshot
+from .observations import observations_in
 
 NEAR, FAR = 4, 32  # the ranks of the two neighbours whose distances give the dimension
 
@@ -29,8 +30,7 @@ def _lone_share(tree: Snapshot, min_weight: float, pool: core.ThreadPool) -> flo
     """Of subclusters that are heavy enough for a cluster, and far from all others."""
     points = tree.subclusters
     some = points.subset(np.arange(0, len(points.sse), len(points.sse) // tuning.RESOLUTION_SAMPLE))
-    least = max(tuning.MIN_CLUSTER_ROWS * tree.weight / tree.n_rows, min_weight)
-    is_heavy = (some.weights >= least) & (some.sse > 0)
+    is_heavy = (some.weights >= min_weight) & (some.sse > 0)
     if not is_heavy.any():
         return 0.0
     distances = core.all_distances(rows_of(some.centers[is_heavy]), points.centers, "f8", pool)
@@ -38,6 +38,13 @@ def _lone_share(tree: Snapshot, min_weight: float, pool: core.ThreadPool) -> flo
     growth = np.median(ranked[:, FAR] / np.maximum(ranked[:, NEAR], 1e-300))
     dimension = np.clip(np.log(FAR / NEAR) / np.log(max(growth, 1.01)), 1, 8)
     # Evenly spread rows give this spacing, in radii: exactly on a line, and roughly beyond.
-    reaches = tuning.LONE_SPACING * np.sqrt(12) / dimension ** (2 / 3) * some.radii[is_heavy]
-    n_within = np.count_nonzero(distances < reaches[:, None], axis=1)
-    return np.count_nonzero(n_within <= 1) / len(is_heavy)
+    spacing = np.sqrt(12) / dimension ** (2 / 3)
+    # One heavy row makes its subcluster far tighter than the others, but makes no cluster.
+    radii = np.maximum(
+        some.radii[is_heavy], np.quantile(some.radii[is_heavy], tuning.TIGHTEST_LONE)
+    )
+    n_within = np.count_nonzero(distances < tuning.LONE_SPACING * spacing * radii[:, None], axis=1)
+    weights = some.weights[is_heavy][n_within <= 1]
+    if len(weights):
+        weights = weights * observations_in(points, tree, pool).per_weight
+    return np.count_nonzero(weights >= tuning.MIN_CLUSTER_ROWS) / len(is_heavy)

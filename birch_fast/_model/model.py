@@ -116,7 +116,7 @@ class Model:
         """Whether n_clusters="auto" has met more clusters than the tree can tell apart."""
         if self.parameters.n_clusters != "auto" or self.parameters.half_life is not None:
             return False
-        n_found = np.count_nonzero(self.partition().weights)
+        n_found = int(np.count_nonzero(self.partition().weights))
         with self.pool() as pool:
             return is_too_coarse(
                 self.summary.snapshot(), n_found, self.parameters.min_cluster_size, limits, pool

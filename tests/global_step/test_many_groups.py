@@ -3,7 +3,7 @@
 import dask.array as da
 import numpy as np
 import pytest
-from helpers import ari
+from helpers import ari, random_blobs
 
 from birch_fast import Birch, cluster
 from birch_fast.dask import Birch as DaskBirch
@@ -39,6 +39,15 @@ def test_any_shape_with_a_count_of_hundreds(rng):
 def test_even_rows_keep_the_usual_tree(rng, n_features):
     model = Birch("auto").fit(rng.random((50_000, n_features)))
     assert model.n_clusters_ == 1 and len(model.subcluster_centers_) <= 2000
+
+
+@pytest.mark.parametrize("n_features", [2, 8])
+@pytest.mark.parametrize("kind", ["weights", "copies"])
+def test_heavy_rows_are_not_taken_for_signs_of_many_groups(rng, kind, n_features):
+    X, weights = random_blobs(100_000, n_features, 5)[0], rng.lognormal(0, 2, 100_000)
+    if kind == "copies":
+        X, weights = np.tile(X[:7000], (15, 1)), None
+    assert len(Birch("auto").fit(X, sample_weight=weights).subcluster_centers_) <= 2000
 
 
 def test_a_tree_that_cannot_start_again_says_what_would_help(rng):

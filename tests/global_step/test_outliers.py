@@ -204,3 +204,14 @@ def test_recluster_keeps_the_outliers_of_a_share():
     model = Birch(8, outliers=0.02).fit(X)
     marked = model.labels_ == -1
     assert np.array_equal(model.recluster(n_clusters=4).predict(X) == -1, marked)
+
+
+@pytest.mark.parametrize("outliers", [True, 0.03])
+def test_noise_to_one_side_takes_no_centre_from_clusters_that_overlap(outliers):
+    for seed in range(12):
+        rng = np.random.default_rng(seed)
+        X, truth = blobs(20_000, np.array([[0, 0], [3, 0], [0, 10]]), seed=seed)
+        model = cluster(
+            rng.permutation(np.r_[X, rng.uniform(100, 900, (600, 2))]), 3, outliers=outliers
+        )
+        assert np.abs(model.centers).max() < 11 and ari(truth, model.predict(X)) > 0.75
