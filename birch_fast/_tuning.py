@@ -81,7 +81,7 @@ WIDEST_STEP = 3  # times the radius of the rows with one value: a wider step is 
 WORTH_A_FINER_TREE = 1 / 8, 0.03  # beyond either, light clusters begin to be lost
 WORTH_A_WARNING = 1 / 5, 0.05  # and here many are
 LONE_SPACING = 1.8  # times the spacing of evenly spread rows' subclusters
-TIGHTEST_LONE = 0.35  # the quantile of the radii that any smaller one is taken to be
+TIGHTEST_LONE = 0.35  # the quantile of the radii to which that of a heavy subcluster is raised
 RESOLUTION_SAMPLE = 200  # subclusters that are looked at
 FINEST_TREE = 8000  # subclusters, whose pairwise distances take 256 MB
 

@@ -39,12 +39,12 @@ def _lone_share(tree: Snapshot, min_weight: float, pool: core.ThreadPool) -> flo
     dimension = np.clip(np.log(FAR / NEAR) / np.log(max(growth, 1.01)), 1, 8)
     # Evenly spread rows give this spacing, in radii: exactly on a line, and roughly beyond.
     spacing = np.sqrt(12) / dimension ** (2 / 3)
-    # One heavy row makes its subcluster far tighter than the others, but makes no cluster.
-    radii = np.maximum(
-        some.radii[is_heavy], np.quantile(some.radii[is_heavy], tuning.TIGHTEST_LONE)
-    )
+    # One heavy row, or its copies, can make a subcluster far tighter than the others.
+    radii, weights = some.radii[is_heavy], some.weights[is_heavy]
+    is_suspect = (weights > np.median(weights)) | (tree.weight != tree.n_rows)
+    radii = np.maximum(radii, is_suspect * np.quantile(radii, tuning.TIGHTEST_LONE))
     n_within = np.count_nonzero(distances < tuning.LONE_SPACING * spacing * radii[:, None], axis=1)
-    weights = some.weights[is_heavy][n_within <= 1]
+    weights = weights[n_within <= 1]
     if len(weights):
         weights = weights * observations_in(points, tree, pool).per_weight
     return np.count_nonzero(weights >= tuning.MIN_CLUSTER_ROWS) / len(is_heavy)
