@@ -44,6 +44,7 @@ APART_RADII = 2  # from a thin group's centre to any dense subcluster: noise sta
 SCORING_SUBCLUSTERS = 2, 500  # for each separate group, and at least: more rank no better
 SEPARATE_SHARES = 1 / 4096, 1 / 16, 9  # of the weight, each twice the last: what a group may hold
 SEPARATE_LEAP = 2.5  # times the distance, for twice the weight: along a line it only doubles
+MOST_JUNK = 0.1  # of the weight: more than that is data
 SIMULATED_ROWS = 8000  # that set the cutoff for a share of outliers where the true rows are gone
 SCORE_NEIGHBOURHOOD = 0.01  # of the weight: small enough to lie within one of many clusters
 SCORE_SOFTENING = 0.1, 0.4  # of its squared radius, for each power: with less, duplicates decide

@@ -129,3 +129,5 @@ cdef double DISTANCE_WEIGHT = 0.7  # and a gap four times as wide
 cdef double FADED = 0.01  # of a row's weight: a lighter subcluster leaves
 cdef double WELL_USED = 0.25  # of the budget, in subclusters of equal weight
 cdef double NEAR_THRESHOLD = 8  # times the error for each row of memory, which is half a new row's
+cdef double NEARLY_EMPTY = 0.25  # of the budget, in subclusters
+cdef double EMPTY_TREE_PACE = 6  # times as fast as the weights, the threshold then falls

@@ -37,6 +37,8 @@ class Estimator(NamedTuple):
         scatters = (
             lower + np.tril(lower, -1).transpose(0, 2, 1) - steps[:, :, None] * steps[:, None]
         )
+        # After a very long step, rounding leaves errors that could make a variance negative.
+        np.einsum("kii->ki", scatters)[:] += 1e-10 * steps**2
         # A cluster that has next to no rows, as in a sample, stays as it is and does not die.
         starved = weights * self.rows_per_weight < 0.5
         steps[starved], scatters[starved] = 0, mixture.covariances[starved]

@@ -8,6 +8,8 @@ from .._feature import CFArray
 from .._input import Floats, in_c_layout, rows_of
 from .._runtime import core
 from .._tuning import (
+    HEAP_FACTOR,
+    MOST_JUNK,
     SCORE_NEIGHBOURHOOD,
     SCORE_SOFTENING,
     SEPARATE_LEAP,
@@ -22,9 +24,21 @@ def share_of_a_group(subclusters: CFArray) -> float | None:
     The distance within which a row finds a given weight leaps once its own group is used up.
     """
     shares = np.geomspace(*SEPARATE_SHARES)
-    reaches = core.usual_reaches(*subclusters, shares * subclusters.weights.sum())
+    reaches = _usual_reaches(subclusters, shares)
     leaps = np.flatnonzero(reaches[1:] > SEPARATE_LEAP**2 * reaches[:-1])
     return float(shares[leaps[0]]) if len(leaps) else None
+
+
+def _usual_reaches(subclusters: CFArray, shares: Floats) -> Floats:
+    """The squared distances within which most rows find each of some shares of the weight.
+
+    Far junk can take nearly all the subclusters. The few others then are the data, and no heaps.
+    """
+    weights = subclusters.weights
+    is_heavy = (weights > HEAP_FACTOR * np.quantile(weights, 0.9)) & (subclusters.sse > 0)
+    if weights[is_heavy].sum() > (1 - MOST_JUNK) * weights.sum():
+        subclusters = subclusters.subset(is_heavy)
+    return core.usual_reaches(*subclusters, shares * weights.sum())
 
 
 class Scorer(NamedTuple):
@@ -46,7 +60,7 @@ class Scorer(NamedTuple):
         share, soft, power = SCORE_NEIGHBOURHOOD, SCORE_SOFTENING[0], 1.0
         if group_share is not None:
             share, soft, power = group_share / 2, SCORE_SOFTENING[1], 2.0
-        (reach,) = core.usual_reaches(*subclusters, np.array([share * total]))
+        (reach,) = _usual_reaches(subclusters, np.array([share]))
         softening = subclusters.radii**2 + max(soft * reach, 1e-300)
         return cls(subclusters.centers, subclusters.weights / total, softening, power)
 

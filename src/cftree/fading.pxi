@@ -43,6 +43,9 @@ cdef void fade(Tree* tree, double factor, double least_threshold) noexcept nogil
     # step makes many new subclusters.
     cdef bint is_near = tree.threshold * tree.n_rows < NEAR_THRESHOLD * sse
     cdef double pace = unused ** 3 * (min(8.0 / tree.n_features, 1) if is_near else 1)
+    # Junk can raise it by many orders of magnitude, and leave an empty tree once it has faded.
+    if tree.max_entries < PY_SSIZE_T_MAX and before < NEARLY_EMPTY * tree.max_entries:
+        pace = EMPTY_TREE_PACE
     if unused > 0:
         tree.threshold = max(tree.threshold * factor ** pace, least_threshold)
     cdef double least = min(FADED * total / max(tree.n_rows, before), heaviest)

@@ -215,3 +215,11 @@ def test_noise_to_one_side_takes_no_centre_from_clusters_that_overlap(outliers):
             rng.permutation(np.r_[X, rng.uniform(100, 900, (600, 2))]), 3, outliers=outliers
         )
         assert np.abs(model.centers).max() < 11 and ari(truth, model.predict(X)) > 0.75
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_junk_that_takes_most_subclusters_leaves_the_scores_sharp(rng, seed):
+    X, _ = random_blobs(47_000, 20, 8, seed)
+    model = Birch(8).fit(np.r_[X[1000:], rng.uniform(-100, 100, (1000, 20))])
+    X[:200] += 2 * rng.normal(size=(200, 20))
+    assert roc_auc_score(np.arange(1000) >= 200, model.score_samples(X[:1000])) > 0.97

@@ -254,3 +254,20 @@ def test_weights_too_small_to_square_are_named_as_the_cause():
 def test_a_new_count_takes_effect_with_a_batch_of_absent_rows():
     model = Birch(4, half_life=500).partial_fit(blobs(500)[0]).partial_fit()
     assert model.set_params(n_clusters=2).partial_fit(CORNERS, sample_weight=0).n_clusters_ == 2
+
+
+@pytest.mark.filterwarnings("ignore:Found . clusters")
+def test_a_stream_recovers_from_far_junk_soon_after_that_has_left_the_tree(rng):
+    X, truth = random_blobs(38_000, 20, 8)
+    batches, model = np.split(X, 19), Birch(8, half_life=2000)
+    for batch in [*batches[:3], rng.uniform(-1e4, 1e4, (1000, 20)), *batches[3:]]:
+        labels = model.partial_fit(batch).labels_
+    assert ari(truth[-2000:], labels) > 0.99
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_ellipses_outlast_a_sentinel_row(seed):
+    X, truth = blobs(12_000, 10 * np.eye(4, 20), seed=seed)
+    X[2500], model = 999_999_999, Birch(5, shape="elliptical", half_life=2000)
+    for batch, own in zip(np.split(X, 12), np.split(truth, 12), strict=True):
+        assert ari(own, model.partial_fit(batch).labels_) > 0.8
