@@ -39,6 +39,7 @@ COVER_CHUNK_VALUES = 2**20  # rows are copied 8 MB at a time, to stay in the cac
 
 # Outliers and anomalies
 HEAP_FACTOR = 4  # a subcluster this many times as heavy as nearly any other holds equal rows
+INNER_RADII = 4  # times a thin group's usual neighbourhood: a wider one is noise beside it
 WIDEST_THIN = 5  # times the radius of the widest dense group: a wider thin one is noise
 APART_RADII = 2  # from a thin group's centre to any dense subcluster: noise stays well within it
 SCORING_SUBCLUSTERS = 2, 500  # for each separate group, and at least: more rank no better
@@ -91,7 +92,7 @@ MIN_CLUSTER_ROWS = 10  # fewer rows side by side are strays
 THIN_RADII = 2  # times outlier_factor: in the plane, a sixteenth of the cluster's usual density
 
 # shape="elliptical": the most steps of EM, and the gain in mean log-likelihood that another needs
-EM_SUBCLUSTERS = 4, 2500  # for each cluster, and at least: more give no better a start
+EM_SUBCLUSTERS = 4, 2500  # for each cluster, and at least: each step of EM visits them all
 EM_START_STEPS = 30, 1e-3  # on the subclusters, which only choose the start
 EM_STEPS = 100, 1e-4  # on rows in memory, or a sample of them
 EM_SCANS = 4, 1e-3  # on rows that each scan must read again

@@ -37,7 +37,7 @@ def _in_thin_clusters(
     Noise may be a group too, but it sprawls, or lies around the others.
     """
     groups, n_groups = hierarchy.groups, hierarchy.n_groups
-    is_inner = hierarchy.radii <= tuning.THIN_RADII * 2 * hierarchy.usual_radii(groups)[groups]
+    is_inner = hierarchy.radii <= tuning.INNER_RADII * hierarchy.usual_radii(groups)[groups]
     inner = cfs.pooled(np.where(is_inner, groups, -1), n_groups)
     is_thin = 2 * np.bincount(groups, cfs.weights * (isolated & is_inner)) > inner.weights
     dense = cfs.centers[~isolated & ~is_thin[groups]]

@@ -24,21 +24,22 @@ def share_of_a_group(subclusters: CFArray) -> float | None:
     The distance within which a row finds a given weight leaps once its own group is used up.
     """
     shares = np.geomspace(*SEPARATE_SHARES)
-    reaches = _usual_reaches(subclusters, shares)
+    reaches = core.usual_reaches(*subclusters, shares * subclusters.weights.sum())
     leaps = np.flatnonzero(reaches[1:] > SEPARATE_LEAP**2 * reaches[:-1])
     return float(shares[leaps[0]]) if len(leaps) else None
 
 
-def _usual_reaches(subclusters: CFArray, shares: Floats) -> Floats:
-    """The squared distances within which most rows find each of some shares of the weight.
+def _reaches(subclusters: CFArray, weight: float) -> Floats:
+    """For each subcluster, the squared distance within which most rows find so much weight.
 
-    Far junk can take nearly all the subclusters. The few others then are the data, and no heaps.
+    Far junk can take nearly all the subclusters. The few others are then measured by themselves.
     """
-    weights = subclusters.weights
+    weights, wanted = subclusters.weights, np.array([weight])
+    reaches = np.repeat(core.usual_reaches(*subclusters, wanted), len(weights))
     is_heavy = (weights > HEAP_FACTOR * np.quantile(weights, 0.9)) & (subclusters.sse > 0)
     if weights[is_heavy].sum() > (1 - MOST_JUNK) * weights.sum():
-        subclusters = subclusters.subset(is_heavy)
-    return core.usual_reaches(*subclusters, shares * weights.sum())
+        reaches[is_heavy] = core.usual_reaches(*subclusters.subset(is_heavy), wanted)
+    return reaches
 
 
 class Scorer(NamedTuple):
@@ -60,8 +61,8 @@ class Scorer(NamedTuple):
         share, soft, power = SCORE_NEIGHBOURHOOD, SCORE_SOFTENING[0], 1.0
         if group_share is not None:
             share, soft, power = group_share / 2, SCORE_SOFTENING[1], 2.0
-        (reach,) = _usual_reaches(subclusters, np.array([share]))
-        softening = subclusters.radii**2 + max(soft * reach, 1e-300)
+        reaches = _reaches(subclusters, share * total)
+        softening = subclusters.radii**2 + np.maximum(soft * reaches, 1e-300)
         return cls(subclusters.centers, subclusters.weights / total, softening, power)
 
     def score(self, rows: core.Rows, pool: core.ThreadPool) -> Floats:

@@ -240,13 +240,9 @@ class Model:
                 if start is not None and can_follow(parameters):
                     may_retire = parameters.count is None
                     partition = restore_given_ids(partition, start, may_retire, pool)
-        share = parameters.outlier_share
-        if share and share == self.parameters.outlier_share and self.latest and not self.is_pending:
-            # The scores do not depend on the clusters, and the cutoff may have come from the rows.
-            partition = replace(
-                partition,
-                outliers=partition.outliers._replace(min_score=self.latest.outliers.min_score),
-            )
+        if self.latest is not None and self._keeps_cutoff(parameters):
+            outliers = partition.outliers._replace(min_score=self.latest.outliers.min_score)
+            partition = replace(partition, outliers=outliers)
         recent = None if previous is None else previous.recent
         if recent is not None and len(recent) == len(partition.centers):
             partition = replace(partition, recent=recent)
@@ -257,6 +253,19 @@ class Model:
         self._version = tree.version
         self.warn_if_too_coarse()
         return partition
+
+    def _keeps_cutoff(self, parameters: Parameters) -> bool:
+        """Scores do not depend on the clusters, and a fit's cutoff for a share is exact."""
+        share, is_unchanged = (
+            parameters.outlier_share,
+            self.drift is not None and not self.drift.weight,
+        )
+        return bool(
+            share
+            and share == self.parameters.outlier_share
+            and is_unchanged
+            and not self.is_pending
+        )
 
     def _has_all_rows(self, tree: Snapshot) -> bool:
         """Whether the stream has yet to forget its first rows, and so where it started."""

@@ -223,3 +223,19 @@ def test_junk_that_takes_most_subclusters_leaves_the_scores_sharp(rng, seed):
     model = Birch(8).fit(np.r_[X[1000:], rng.uniform(-100, 100, (1000, 20))])
     X[:200] += 2 * rng.normal(size=(200, 20))
     assert roc_auc_score(np.arange(1000) >= 200, model.score_samples(X[:1000])) > 0.97
+
+
+def test_strays_do_not_vouch_for_themselves_beside_a_mass_of_nearly_equal_rows(rng):
+    mass, strays = rng.normal(0, 1e-5, (95_000, 3)), rng.normal(0, 30, (20, 3))
+    X = np.r_[strays, rng.normal(size=(5000, 3)), mass]
+    scores = Birch(3).fit(X).score_samples(X[:5020])
+    assert roc_auc_score(np.arange(5020) >= 20, scores) > 0.99
+
+
+def test_the_cutoff_of_a_share_follows_a_stream_of_small_updates(rng):
+    """Half the share is soon taken by strays, which leaves less for the first rows."""
+    X = rng.normal(size=(4000, 2))
+    model = Birch(1, outliers=0.02).fit(X)
+    for stray in rng.normal(0, 50, (50, 1, 2)):
+        model.partial_fit(stray).partial_fit()
+    assert 0.003 < np.mean(model.predict(X) == -1) < 0.014
