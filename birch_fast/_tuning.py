@@ -28,6 +28,8 @@ MANY_CLUSTERS_GAIN = 1e-3  # of the error: a step that gains less is the last
 SEARCHED_FEATURES = 32  # in fewer, the search mends what splitting has got wrong
 NARROW_SEARCH_STEPS = 30  # in few features, steps alone leave some percent of error
 CLUMPED = 0.25  # the variance that a cluster's pieces lack: clouds of wide rows stay below 0.2
+SLIGHTLY_CLUMPED = 0.1  # where no search follows; clouds of that many features stay below it
+CHEAP_REGROUPING = 25  # rows for each cluster, from which Ward on the pieces adds under a half
 CLUMPED_FEATURES = 4  # in so few, any cluster's pieces are tight, and the search moves them
 MAX_COPY_BYTES = 16 * 10**9  # for k-means' copy of the rows, mostly a byte for each value
 
@@ -80,12 +82,13 @@ EVEN_SHARE = 1 / 3  # of the gaps between values must be one step; the rest lie 
 WIDEST_STEP = 3  # times the radius of the rows with one value: a wider step is a true gap
 
 # n_clusters="auto": the most clusters, and the most lone subclusters, for each subcluster
-WORTH_A_FINER_TREE = 1 / 8, 0.03  # beyond either, light clusters begin to be lost
-WORTH_A_WARNING = 1 / 5, 0.05  # and here many are
+MARGINAL = 1 / 8, 0.03  # beyond either, light clusters begin to be lost
+TOO_COARSE = 1 / 5, 0.05  # and here many are
 LONE_SPACING = 1.8  # times the spacing of evenly spread rows' subclusters
 TIGHTEST_LONE = 0.35  # the quantile of the radii to which that of a heavy subcluster is raised
 RESOLUTION_SAMPLE = 200  # subclusters that are looked at
 FINEST_TREE = 8000  # subclusters, whose pairwise distances take 256 MB
+SUBCLUSTERS_PER_GROUP = 4  # with fewer, neither BIC nor the density can tell clusters apart
 
 # shape="any"
 MIN_CLUSTER_ROWS = 10  # fewer rows side by side are strays

@@ -14,7 +14,7 @@ from .._feature import CFArray
 from .._input import Floats, Indices
 from .._labelling import NearestTarget
 from .._runtime import core
-from .._tuning import FINEST_TREE, MANY_CLUSTERS, POINT_MASS
+from .._tuning import FINEST_TREE, MANY_CLUSTERS, POINT_MASS, SUBCLUSTERS_PER_GROUP
 from .dendrogram import count_distinct, cut_into
 from .observations import Observations
 
@@ -25,10 +25,8 @@ PRIOR_ROWS = 10  # a cluster's variance is drawn towards the average as if by th
 
 def choose_count(sample: Observations, linkage: Floats, final_cut: Callable[[int], Indices]) -> int:
     """Survey the dendrogram's cuts, then climb among the partitions that `final_cut` makes."""
-    n = sample.n_rows
-    most = min(
-        np.clip(len(linkage), 200, FINEST_TREE) // 4, count_distinct(linkage), max(n // 3, 2)
-    )
+    resolved = np.clip(len(linkage), 200, FINEST_TREE) // SUBCLUSTERS_PER_GROUP
+    most = min(resolved, count_distinct(linkage), max(sample.n_rows // 3, 2))
     if most == 1:
         return 1
     scorer = _Scorer(sample)

@@ -15,9 +15,7 @@ from .leaves import Leaves, choose_leaves
 from .observations import observations_in
 from .step import GlobalStep
 
-MAX_COUNT = (
-    tuning.FINEST_TREE // 4
-)  # with fewer subclusters for each, the hierarchy cannot part them
+MAX_COUNT = tuning.FINEST_TREE // tuning.SUBCLUSTERS_PER_GROUP
 
 
 class AnyShape(GlobalStep):

@@ -42,8 +42,8 @@ class LinkageCut(GlobalStep):
 
         if self.parameters.count is None:
             count = choose_count(observations_in(leaves, tree, pool), linkage, cut_at)
-            least = self.parameters.min_cluster_size or 0
-            return without_light_clusters(leaves, cut_at(count), least, pool)
+            labels, least = cut_at(count), self.parameters.min_cluster_size
+            return labels if least is None else without_light_clusters(leaves, labels, least, pool)
         return cut_at(min(self.parameters.count, count_distinct(linkage)))
 
     def improved(

@@ -4,6 +4,8 @@ Counting needs several subclusters for each. With fewer, light clusters share a 
 those that have one to themselves look like the even spacing of any summary.
 """
 
+from enum import IntEnum
+
 import numpy as np
 
 from .. import _tuning as tuning
@@ -15,15 +17,24 @@ from .observations import observations_in
 NEAR, FAR = 4, 32  # the ranks of the two neighbours whose distances give the dimension
 
 
-def is_too_coarse(
-    tree: Snapshot, n_found: int, min_weight: float | None, limits: tuple[float, float],
-    pool: core.ThreadPool,
-) -> bool:  # fmt: skip
-    """`limits` are the most clusters, and the most lone subclusters, for each subcluster."""
+class Resolution(IntEnum):
+    """How many clusters the tree may have lost."""
+
+    ENOUGH = 0
+    MARGINAL = 1  # some light ones
+    TOO_COARSE = 2  # many
+
+
+def resolution_of(
+    tree: Snapshot, n_found: int, min_weight: float | None, pool: core.ThreadPool
+) -> Resolution:
     n = len(tree.subclusters.weights)
     if n < tuning.RESOLUTION_SAMPLE or not tree.subclusters.sse.any():
-        return False
-    return n_found > limits[0] * n or _lone_share(tree, min_weight or 0, pool) > limits[1]
+        return Resolution.ENOUGH
+    lone = _lone_share(tree, min_weight or 0, pool)
+    return Resolution(
+        sum(n_found > a * n or lone > b for a, b in (tuning.MARGINAL, tuning.TOO_COARSE))
+    )
 
 
 def _lone_share(tree: Snapshot, min_weight: float, pool: core.ThreadPool) -> float:
@@ -45,6 +56,7 @@ def _lone_share(tree: Snapshot, min_weight: float, pool: core.ThreadPool) -> flo
     radii = np.maximum(radii, is_suspect * np.quantile(radii, tuning.TIGHTEST_LONE))
     n_within = np.count_nonzero(distances < tuning.LONE_SPACING * spacing * radii[:, None], axis=1)
     weights = weights[n_within <= 1]
-    if len(weights):
-        weights = weights * observations_in(points, tree, pool).per_weight
+    if len(weights) <= tuning.MARGINAL[1] * len(is_heavy):  # too few to matter, whatever they weigh
+        return 0.0
+    weights = weights * observations_in(points, tree, pool).per_weight
     return np.count_nonzero(weights >= tuning.MIN_CLUSTER_ROWS) / len(is_heavy)

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+from .._global.resolution import Resolution
 from .._input import InMemory, Source, Table
 from .._parameters import TREE_PARAMETERS, Parameters
 from .._refinement import Scanner
@@ -10,7 +11,6 @@ from .._runtime import phase, thread_pool
 from .._tree import Summary
 from .._tree.budget import Budget, entry_budget, finest_budget
 from .._tree.moments import measure
-from .._tuning import WORTH_A_FINER_TREE, WORTH_A_WARNING
 from .many_clusters import cluster_rows, suits_rows_first
 from .model import CUTS, Model
 from .phases import find_clusters, given_start
@@ -35,12 +35,14 @@ def _fit_finely_enough(
     """n_clusters="auto" starts again if it meets many clusters. The kept tree has this `width`."""
     usual, finest = entry_budget(parameters, width), finest_budget(parameters, width)
     model = _fit(source, parameters, will_label, usual)
-    if finest.most > usual.most and model.is_too_coarse(WORTH_A_FINER_TREE):
-        if not model.is_too_coarse(WORTH_A_WARNING):  # the global step's time is quadratic
+    resolution = model.resolution()
+    if finest.most > usual.most and resolution is not Resolution.ENOUGH:
+        if resolution is Resolution.MARGINAL:  # the global step's time is quadratic
             finest = Budget(min(2 * usual.most, finest.most))
         del model  # with its labels, before the next are made
         model = _fit(source, parameters, will_label, finest)
-    model.warn_if_too_coarse()
+        resolution = model.resolution()
+    model.warn_if_too_coarse(resolution)
     return model
 
 

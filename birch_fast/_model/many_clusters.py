@@ -88,7 +88,10 @@ def _are_clumped(
     expected = clusters.sse * (n_rows - n_pieces) / np.maximum(n_rows - 1, 1)
     inner = np.bincount(owners, subclusters.sse)
     drops = np.divide(expected - inner, expected, out=np.zeros(len(inner)), where=expected > inner)
-    return bool(clusters.sse @ drops**2 > tuning.CLUMPED**2 * clusters.sse.sum())
+    is_unsearched = clusters.n_features >= tuning.SEARCHED_FEATURES
+    is_cheap = n_rows.mean() >= tuning.CHEAP_REGROUPING
+    least = tuning.SLIGHTLY_CLUMPED if is_unsearched and is_cheap else tuning.CLUMPED
+    return bool(clusters.sse @ drops**2 > least**2 * clusters.sse.sum())
 
 
 def _regrouped(subclusters: CFArray, count: int, pool: core.ThreadPool) -> NDArray[np.int32]:

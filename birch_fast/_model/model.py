@@ -8,14 +8,14 @@ import numpy as np
 
 from .._global import step_for
 from .._global.ids import restore_given_ids
-from .._global.resolution import is_too_coarse
+from .._global.resolution import Resolution, resolution_of
 from .._input import Indices, Table, rows_of
 from .._labelling import Dendrogram, Mixture, Partition, Scorer
 from .._parameters import Parameters
 from .._runtime import core, phase, thread_pool
 from .._tree import Snapshot, Summary
 from .._tree.budget import automatic_budget
-from .._tuning import COPIED_BYTES, FINEST_TREE, SMALL_BATCH, WORTH_A_WARNING
+from .._tuning import COPIED_BYTES, FINEST_TREE, SMALL_BATCH
 from .phases import find_clusters, given_start, scorer_for
 from .stream import Drift, Followed, better_of, can_follow, centers_follow, follow
 from .stream_budget import raise_budget_if_crowded
@@ -54,6 +54,11 @@ class Model:
     def has_seen_every_row(self) -> bool:
         """Not if some went straight into the tree, or an update was interrupted."""
         return self._seen_version == self.summary.core.version
+
+    @property
+    def _has_new_rows(self) -> bool:
+        """Since the last global step."""
+        return self.is_pending or self.drift is None or self.drift.weight > 0
 
     def labels(self) -> Indices | None:
         """Of the rows that were fitted, or of the last batch."""
@@ -112,18 +117,18 @@ class Model:
                 self._scorer = tree, scorer_for(tree, pool)
         return self._scorer[1]
 
-    def is_too_coarse(self, limits: tuple[float, float]) -> bool:
+    def resolution(self) -> Resolution:
         """Whether n_clusters="auto" has met more clusters than the tree can tell apart."""
         if self.parameters.n_clusters != "auto" or self.parameters.half_life is not None:
-            return False
+            return Resolution.ENOUGH
         n_found = int(np.count_nonzero(self.partition().weights))
         with self.pool() as pool:
-            return is_too_coarse(
-                self.summary.snapshot(), n_found, self.parameters.min_cluster_size, limits, pool
+            return resolution_of(
+                self.summary.snapshot(), n_found, self.parameters.min_cluster_size, pool
             )
 
-    def warn_if_too_coarse(self) -> None:
-        if self.is_too_coarse(WORTH_A_WARNING):
+    def warn_if_too_coarse(self, resolution: Resolution) -> None:
+        if resolution is Resolution.TOO_COARSE:
             n, advice = len(self.summary), "Give n_clusters a number, or use max_diameter"
             if n < FINEST_TREE // 2:
                 advice = f"Fit again with max_subclusters={FINEST_TREE}"
@@ -205,8 +210,7 @@ class Model:
 
     def review(self, parameters: Parameters) -> None:
         """Run the global step, unless nothing has changed since the last one."""
-        has_new_rows = self.is_pending or self.drift is None or self.drift.weight > 0
-        if has_new_rows or not self._are_current_by(parameters):
+        if self._has_new_rows or not self._are_current_by(parameters):
             self.run_global_step(parameters)
 
     def recluster(self, given: dict[str, Any]) -> None:
@@ -251,21 +255,13 @@ class Model:
         self.drift, self._seen_version = drift, tree.version
         self.parameters, self.latest, self._labels = parameters, partition, None
         self._version = tree.version
-        self.warn_if_too_coarse()
+        self.warn_if_too_coarse(self.resolution())
         return partition
 
     def _keeps_cutoff(self, parameters: Parameters) -> bool:
         """Scores do not depend on the clusters, and a fit's cutoff for a share is exact."""
-        share, is_unchanged = (
-            parameters.outlier_share,
-            self.drift is not None and not self.drift.weight,
-        )
-        return bool(
-            share
-            and share == self.parameters.outlier_share
-            and is_unchanged
-            and not self.is_pending
-        )
+        share = parameters.outlier_share
+        return bool(share) and share == self.parameters.outlier_share and not self._has_new_rows
 
     def _has_all_rows(self, tree: Snapshot) -> bool:
         """Whether the stream has yet to forget its first rows, and so where it started."""

@@ -120,6 +120,12 @@ def test_many_clusters_among_tight_clumps_have_no_more_error_than_k_means(rng, c
     assert_array_equal(model.labels, model.predict(X))
 
 
+def test_many_wide_blobs_that_barely_stand_apart_are_found(rng):
+    truth = rng.integers(400, size=40000)
+    X = rng.normal(size=(400, 128))[truth] + rng.normal(size=(40000, 128))
+    assert ari(truth, cluster(X, 400).labels) > 0.99
+
+
 @pytest.mark.parametrize("far", [1e5, 1e7])
 def test_one_far_value_costs_many_clusters_only_its_own_cluster(rng, far):
     X = rng.standard_cauchy((5000, 8))
