@@ -43,12 +43,12 @@ class Clustering:
     @property
     def n_clusters(self) -> int:
         """int : The number of clusters."""
-        return int(np.count_nonzero(~self._retired()))
+        return int(np.count_nonzero(~self._model.retired()))
 
     @property
     def centers(self) -> Floats:
         """ndarray of shape (n_clusters, n_features) : The centres; NaN for an id out of use."""
-        centers, retired = self._model.partition().centers, self._retired()
+        centers, retired = self._model.partition().centers, self._model.retired()
         if retired.any():
             centers = np.where(retired[:, None], np.nan, centers)
         return self._model.summary.preprocessor.unscaled(centers)
@@ -196,7 +196,7 @@ class Clustering:
             has NaN throughout.
         """
         distances = self._distances(X, self._model.partition().centers, None)
-        distances[:, self._retired()] = np.inf
+        distances[:, self._model.retired()] = np.inf
         return distances
 
     def representatives(self, X: Matrix) -> Indices:
@@ -346,12 +346,6 @@ class Clustering:
     ) -> Any:
         blocks = self._visit(table, visit)
         return blocks[0] if len(blocks) == 1 else np.concatenate(blocks)
-
-    def _retired(self) -> NDArray[np.bool_]:
-        """In a stream that counts its own clusters, one that vanishes leaves its id unused."""
-        return (self._model.partition().weights == 0) & (
-            self._model.parameters.n_clusters == "auto"
-        )
 
     @classmethod
     def _from_state(cls, state: State, foreign: object, check: bool) -> "Clustering":

@@ -21,6 +21,7 @@ MAX_WARD_SUBCLUSTERS = 50000  # of a user's own budget: Ward then takes seconds
 # k-means. Work is counted as in the core: a step costs about 64 x points x (features + 16).
 SEARCH_STEPS = 200  # on the subclusters: the search has mostly given up before
 SEARCH_WORK = 2e9  # some tens of milliseconds, beyond which the search is cut short
+SPAN_FEATURES = 4, 8  # from so many for each point, and up to so many points for each cluster
 MANY_CLUSTERS = 200  # from here on, Ward mostly costs more than it gains over splitting
 ROWS_PER_CLUSTER = 400  # with more, a tree is the cheaper way to a good start
 PIECES_PER_CLUSTER = 2  # subclusters in a tree that is made from the clusters
@@ -50,6 +51,7 @@ SEPARATE_LEAP = 2.5  # times the distance, for twice the weight: along a line it
 MOST_JUNK = 0.1  # of the weight: more than that is data
 SIMULATED_ROWS = 8000  # that set the cutoff for a share of outliers where the true rows are gone
 SCORE_NEIGHBOURHOOD = 0.01  # of the weight: small enough to lie within one of many clusters
+SELF_SOFTENING = 3  # over its rows, at least: or a few fitted rows would each vouch for itself
 SCORE_SOFTENING = 0.1, 0.4  # of its squared radius, for each power: with less, duplicates decide
 
 # refine="auto": the most scans, and the share of the error that another must promise to gain
@@ -88,10 +90,16 @@ LONE_SPACING = 1.8  # times the spacing of evenly spread rows' subclusters
 TIGHTEST_LONE = 0.35  # the quantile of the radii to which that of a heavy subcluster is raised
 RESOLUTION_SAMPLE = 200  # subclusters that are looked at
 FINEST_TREE = 8000  # subclusters, whose pairwise distances take 256 MB
+FEWEST_TO_COUNT = 100  # subclusters: where the width allows fewer, even plain clusters are lost
+HASHED_COLUMNS = 1024  # in which sparse rows are counted: with half as many, topics begin to blur
+HASHED_BUDGET = 500  # their first tree: lighter subclusters are noisy, and count worse
+COUNTED_BYTES = 4 * 10**9  # that a fit of sparse rows may take for a count that it chose itself
 SUBCLUSTERS_PER_GROUP = 4  # with fewer, neither BIC nor the density can tell clusters apart
 
 # shape="any"
 MIN_CLUSTER_ROWS = 10  # fewer rows side by side are strays
+CORE_SHARE = 0.2  # of a group's weight is taken to be no noise: its densest part
+NOISE_RADII = 8  # times that part's neighbourhood: a wider one says nothing of the usual density
 THIN_RADII = 2  # times outlier_factor: in the plane, a sixteenth of the cluster's usual density
 
 # shape="elliptical": the most steps of EM, and the gain in mean log-likelihood that another needs

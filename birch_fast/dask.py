@@ -85,7 +85,8 @@ class Birch(_estimator.Birch):
     def cluster_distances(self, X: Matrix) -> Any:
         if not dask.is_dask_collection(X):
             return super().cluster_distances(X)
-        return self._map_distances(X, model_of(self._clustering).partition().centers)
+        model = model_of(self._clustering)
+        return self._map_distances(X, model.partition().centers, model.retired())
 
     @documented_as(Clustering.representatives)
     def representatives(self, X: Matrix) -> Any:
@@ -152,10 +153,10 @@ class Birch(_estimator.Birch):
         ]
         return da.concatenate(blocks, allow_unknown_chunksizes=True)
 
-    def _map_distances(self, X: Matrix, points: np.ndarray) -> Any:
+    def _map_distances(self, X: Matrix, points: np.ndarray, retired: Any = False) -> Any:
         given = [X.dtype] if hasattr(type(X), "dtype") else list(X.dtypes)
         dtype = np.float32 if all(each == np.float32 for each in given) else np.float64
-        return self._map(X, partial(_distances, points, dtype), dtype, len(points))
+        return self._map(X, partial(_distances, points, retired, dtype), dtype, len(points))
 
 
 class Task(NamedTuple):
@@ -272,5 +273,9 @@ def _merged(first: Summary, second: Summary) -> Summary:
     return merged
 
 
-def _distances(points: np.ndarray, dtype: Any, rows: core.Rows, pool: core.ThreadPool) -> Any:
-    return core.all_distances(rows, in_c_layout(points), dtype, pool)
+def _distances(
+    points: np.ndarray, retired: Any, dtype: Any, rows: core.Rows, pool: core.ThreadPool
+) -> Any:
+    distances = core.all_distances(rows, in_c_layout(points), dtype, pool)
+    distances[:, retired] = np.inf
+    return distances

@@ -19,7 +19,8 @@ from .dendrogram import count_distinct, cut_into
 from .observations import Observations
 
 SHAPE_AXES = 32  # principal axes along which the shape is measured; beyond them it is round
-NO_VARIANCE = 1e-14  # of the total: what rounding leaves of none
+NO_VARIANCE = 1e-14  # of the usual squared distance: what rounding leaves of none
+FARTHEST = 1e6  # times the usual distance, in finding those axes
 PRIOR_ROWS = 10  # a cluster's variance is drawn towards the average as if by this many rows
 
 
@@ -66,8 +67,13 @@ def principal_coordinates(points: CFArray, n_axes: int) -> Floats:
     """The centres along their first principal axes, unless they have no more features."""
     if points.n_features <= n_axes:
         return points.centers
-    offsets = points.centers - np.average(points.centers, axis=0, weights=points.weights)
-    spread = (offsets * np.sqrt(points.weights)[:, None])[:: -(-len(offsets) // 500)]
+    offsets = points.centers - points.centers[points.weights.argmax()]
+    # Far rows are drawn in, or rounding would leave nothing of the other axes.
+    lengths = np.linalg.norm(offsets, axis=1, keepdims=True)
+    most = FARTHEST * np.quantile(lengths, 0.75) or np.inf
+    spread = offsets / np.maximum(lengths / most, 1)
+    spread -= np.average(spread, axis=0, weights=points.weights)
+    spread = (spread * np.sqrt(points.weights)[:, None])[:: -(-len(offsets) // 500)]
     return offsets @ np.linalg.svd(spread, full_matrices=False)[2][:n_axes].T
 
 
@@ -89,7 +95,10 @@ class _Scorer:
         whole = leaves.pooled(np.zeros(len(leaves.weights), np.intp), 1)
         self.n_rows, self.n_features = n_rows, leaves.centers.shape[1]
         shares = leaves.weights / whole.weights[0]
-        centers = (leaves.centers - whole.centers[0]) / whole.radii[0]
+        # A few far rows would drag the mean away, and with it the digits of all the others.
+        centers = (leaves.centers - leaves.centers[shares.argmax()]) / whole.radii[0]
+        squares = np.einsum("ij,ij->i", centers, centers)
+        self.no_variance = NO_VARIANCE * np.clip(np.quantile(squares, 0.75) or 1, 1e-100, 1)
         self.leaves = CFArray(centers, shares, leaves.sse / whole.sse[0])
         n_axes = min(SHAPE_AXES, max(int(n_rows) // 10, 2))
         self.projected = self.leaves._replace(centers=principal_coordinates(self.leaves, n_axes))
@@ -98,10 +107,10 @@ class _Scorer:
         """For each row. The data has been scaled to a total variance of 1."""
         n = self.n_rows
         _, shares, errors = self.leaves.pooled(groups, count)
-        average = errors.sum() + NO_VARIANCE
+        average = errors.sum() + self.no_variance
         sizes = (errors * n + PRIOR_ROWS * average) / (shares * n + PRIOR_ROWS)
         sizes /= np.exp(shares @ np.log(sizes))
-        variances = self._shape(groups, sizes, errors) * n / max(n - count, 1) + NO_VARIANCE
+        variances = self._shape(groups, sizes, errors) * n / max(n - count, 1) + self.no_variance
         dimensions = variances.sum() ** 2 / (variances**2).sum()
         penalty = count * (dimensions + 2) * np.log(n) / n
         return float(shares @ np.log(shares) - (np.log(variances).sum() + penalty) / 2)

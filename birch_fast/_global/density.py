@@ -27,13 +27,16 @@ class AnyShape(GlobalStep):
         labels = hierarchy.groups if count is None else self._cut(hierarchy, leaves, count, pool)
         if self.parameters.outliers is not True:
             return self.partition_of(tree, leaves, labels)
-        reaches = tuning.THIN_RADII * self.parameters.outlier_factor * hierarchy.usual_radii(labels)
+        factor = max(tuning.THIN_RADII * self.parameters.outlier_factor, 1)  # some stay dense
+        reaches = factor * hierarchy.usual_radii(labels)
         partition = self.partition_of(
             tree, leaves, np.where(hierarchy.radii > reaches[labels], -1, labels)
         )
-        labels = partition.subcluster_labels
-        limits = np.maximum(reaches[labels] / 2, 3 * tree.subclusters.radii) ** 2
-        return replace(partition, rule=NearestTarget(tree.subclusters.centers, labels, limits))
+        # A thin subcluster may lie right over a dense one, and must not take that one's rows.
+        is_dense = partition.subcluster_labels >= 0
+        dense, labels = tree.subclusters.subset(is_dense), partition.subcluster_labels[is_dense]
+        limits = np.maximum(reaches[labels] / 4, 3 * dense.radii) ** 2
+        return replace(partition, rule=NearestTarget(dense.centers, labels, limits))
 
     def dendrogram(self, tree: Snapshot, pool: core.ThreadPool) -> Dendrogram:
         leaves, hierarchy = self._hierarchy(tree, pool, is_whole=True)

@@ -8,6 +8,7 @@ import numpy as np
 from .._feature import CFArray
 from .._input import Floats, Indices
 from .._labelling import Expectation, Mixture
+from .._labelling.trimming import kept_variance
 
 VARIANCE_FLOOR = 1e-6  # of a feature's variance within the clusters
 
@@ -39,6 +40,8 @@ class Estimator(NamedTuple):
         )
         # After a very long step, rounding leaves errors that could make a variance negative.
         np.einsum("kii->ki", scatters)[:] += 1e-10 * steps**2
+        if mixture.limit < np.inf:
+            scatters /= kept_variance(mixture.limit, d)
         # A cluster that has next to no rows, as in a sample, stays as it is and does not die.
         starved = weights * self.rows_per_weight < 0.5
         steps[starved], scatters[starved] = 0, mixture.covariances[starved]

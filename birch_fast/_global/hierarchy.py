@@ -59,12 +59,22 @@ class Hierarchy(NamedTuple):
         return cut_into(number_merges(merges), count)[self.basins]
 
     def usual_radii(self, labels: Indices) -> Floats:
-        """The neighbourhood that half of each cluster's weight is within. Equal rows count once."""
-        order = np.lexsort((self.radii, labels))
-        weights = np.minimum(self.points.weights, np.quantile(self.points.weights, 0.98))
-        totals = np.bincount(labels, weights)
-        middles = np.searchsorted(np.cumsum(weights[order]), np.cumsum(totals) - totals / 2)
-        return self.radii[order[middles]]
+        """The neighbourhood that half of each cluster's weight is within, less the noise around it.
+
+        Equal rows count once.
+        """
+        weights, order = self.points.weights, np.lexsort((self.radii, labels))
+        weights = np.where(
+            self.points.sse > 0, weights, np.minimum(weights, np.quantile(weights, 0.98))
+        )
+
+        def quantiles(weights: Floats, share: float) -> Floats:
+            totals = np.bincount(labels, weights)
+            places = np.cumsum(totals) - (1 - share) * totals
+            return self.radii[order[np.searchsorted(np.cumsum(weights[order]), places)]]
+
+        cores = quantiles(weights, tuning.CORE_SHARE)
+        return quantiles(weights * (self.radii <= tuning.NOISE_RADII * cores[labels]), 0.5)
 
     def linkage(self, pool: core.ThreadPool) -> Floats:
         """Heights up to 1 are within basins, by Ward; up to 2 within groups; the rest between."""

@@ -4,7 +4,7 @@ import numpy as np
 
 from .. import _tuning as tuning
 from .._feature import CFArray
-from .._input import Indices, rows_of
+from .._input import Floats, Indices, rows_of
 from .._labelling import NearestTarget, Partition
 from .._runtime import core
 from .._tree import Snapshot
@@ -50,6 +50,9 @@ def k_means(
     search_steps: int = tuning.SEARCH_STEPS,
 ) -> Indices:  # fmt: skip
     """Each point's cluster. Without a search, cluster c is the one that grew from label c."""
+    n, (widest, most) = len(points.weights), tuning.SPAN_FEATURES
+    if points.n_features >= widest * max(n, 256) and n <= most * count:
+        points = points._replace(centers=_within_their_span(points))
     step_work = 64 * len(points.weights) * (points.n_features + 16)
     work = min(search_steps * step_work, max(tuning.SEARCH_WORK, 30 * step_work))
     return core.k_means(
@@ -57,3 +60,13 @@ def k_means(
         count if start is not None else min(count, len(points.weights)), pool,
         labels=start, inner_sse=points.sse.sum(), tolerance=1e-6, work=work,
     )[0].astype(np.intp)  # fmt: skip
+
+
+def _within_their_span(points: CFArray) -> Floats:
+    """Centres at the same distances from each other, in as many features as there are points."""
+    offsets = points.centers - points.centers[points.weights.argmax()]
+    offsets /= (unit := np.abs(offsets).max() or 1)
+    products = offsets @ offsets.T
+    # Dependent points would leave the matrix singular.
+    np.fill_diagonal(products, products.diagonal() * (1 + 1e-9) + 1e-200)
+    return np.asarray(np.linalg.cholesky(products) * unit)

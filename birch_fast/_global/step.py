@@ -50,7 +50,9 @@ class GlobalStep(ABC):
         """Clusters that are unions of leaves."""
         clusters = leaves.cfs.pooled(labels, int(labels.max()) + 1)
         labels = np.append(labels, -1)[leaves.members]
-        rule = NearestTarget(tree.subclusters.centers, labels)
+        # With a share of outliers, the scores alone say which rows those are.
+        targets = labels >= 0 if self.parameters.outlier_share else slice(None)
+        rule = NearestTarget(tree.subclusters.centers[targets], labels[targets])
         if self.parameters.labels_by_centers and len(clusters.weights):
             rule = NearestTarget(clusters.centers)
         return Partition.of(clusters, rule, labels)

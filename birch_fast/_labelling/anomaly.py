@@ -12,6 +12,7 @@ from .._tuning import (
     MOST_JUNK,
     SCORE_NEIGHBOURHOOD,
     SCORE_SOFTENING,
+    SELF_SOFTENING,
     SEPARATE_LEAP,
     SEPARATE_SHARES,
     SIMULATED_ROWS,
@@ -55,12 +56,13 @@ class Scorer(NamedTuple):
     power: float  # of their inverses: 1, or 2 where the many far groups would drown a row's own
 
     @classmethod
-    def of(cls, subclusters: CFArray, group_share: float | None) -> "Scorer":
+    def of(cls, subclusters: CFArray, group_share: float | None, n_rows: int) -> "Scorer":
         """`group_share` is the result of `share_of_a_group`."""
         total = subclusters.weights.sum()
         share, soft, power = SCORE_NEIGHBOURHOOD, SCORE_SOFTENING[0], 1.0
         if group_share is not None:
             share, soft, power = group_share / 2, SCORE_SOFTENING[1], 2.0
+        soft = max(soft, SELF_SOFTENING / max(share * n_rows, 1))
         reaches = _reaches(subclusters, share * total)
         softening = subclusters.radii**2 + np.maximum(soft * reaches, 1e-300)
         return cls(subclusters.centers, subclusters.weights / total, softening, power)

@@ -1,6 +1,7 @@
 """The three ways in which a model begins: from rows, from a tree, or from a first batch."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from .._global.resolution import Resolution
@@ -11,9 +12,11 @@ from .._runtime import phase, thread_pool
 from .._tree import Summary
 from .._tree.budget import Budget, entry_budget, finest_budget
 from .._tree.moments import measure
+from .._tuning import HASHED_BUDGET
 from .many_clusters import cluster_rows, suits_rows_first
 from .model import CUTS, Model
 from .phases import find_clusters, given_start
+from .sparse_count import fit_with_count, hashed, suits_hashed_count
 from .unused_columns import narrowed, used_columns, widened
 
 
@@ -21,7 +24,10 @@ def fit(source: Source, parameters: Parameters, will_label: bool = False) -> Mod
     """All four phases. With `will_label`, the caller labels the rows later."""
     if not isinstance(source, InMemory):
         parameters.require_streamable(source.name)
-    elif (used := used_columns(table := source.header(), parameters)) is not None:
+    elif suits_hashed_count(table := source.header(), parameters):
+        count = _count_in(hashed(table), parameters)
+        return fit_with_count(table, parameters, count, partial(fit, will_label=will_label))
+    elif (used := used_columns(table, parameters)) is not None:
         model = _fit_finely_enough(
             InMemory(narrowed(table, used)), parameters, will_label, table.n_features
         )
@@ -29,11 +35,26 @@ def fit(source: Source, parameters: Parameters, will_label: bool = False) -> Mod
     return _fit_finely_enough(source, parameters, will_label, source.header().n_features)
 
 
+def _count_in(table: Table, parameters: Parameters) -> int:
+    parameters = replace(parameters, compute_labels=False)
+    first = (
+        Budget(HASHED_BUDGET)
+        if parameters.max_subclusters == parameters.threshold == "auto"
+        else None
+    )
+    model = _fit_finely_enough(InMemory(table), parameters, False, table.n_features, first)
+    return len(model.partition().centers)
+
+
 def _fit_finely_enough(
-    source: Source, parameters: Parameters, will_label: bool, width: int
+    source: Source,
+    parameters: Parameters,
+    will_label: bool,
+    width: int,
+    first: Budget | None = None,
 ) -> Model:
     """n_clusters="auto" starts again if it meets many clusters. The kept tree has this `width`."""
-    usual, finest = entry_budget(parameters, width), finest_budget(parameters, width)
+    usual, finest = first or entry_budget(parameters, width), finest_budget(parameters, width)
     model = _fit(source, parameters, will_label, usual)
     resolution = model.resolution()
     if finest.most > usual.most and resolution is not Resolution.ENOUGH:

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from .._global import step_for
 from .._global.ids import restore_given_ids
@@ -15,7 +16,7 @@ from .._parameters import Parameters
 from .._runtime import core, phase, thread_pool
 from .._tree import Snapshot, Summary
 from .._tree.budget import automatic_budget
-from .._tuning import COPIED_BYTES, FINEST_TREE, SMALL_BATCH
+from .._tuning import COPIED_BYTES, FEWEST_TO_COUNT, FINEST_TREE, SMALL_BATCH
 from .phases import find_clusters, given_start, scorer_for
 from .stream import Drift, Followed, better_of, can_follow, centers_follow, follow
 from .stream_budget import raise_budget_if_crowded
@@ -65,6 +66,8 @@ class Model:
         if not self.has_seen_every_row:
             return None
         if self._labels is None and self._batch is not None:
+            if not len(self.summary) and self.parameters.missing == "skip":
+                return np.full(self._batch.n_rows, -1, np.intp)
             self._labels = self._labels_of(self._batch, self.partition())
         return self._labels
 
@@ -121,6 +124,8 @@ class Model:
         """Whether n_clusters="auto" has met more clusters than the tree can tell apart."""
         if self.parameters.n_clusters != "auto" or self.parameters.half_life is not None:
             return Resolution.ENOUGH
+        if self._is_too_wide():
+            return Resolution.TOO_COARSE
         n_found = int(np.count_nonzero(self.partition().weights))
         with self.pool() as pool:
             return resolution_of(
@@ -130,12 +135,24 @@ class Model:
     def warn_if_too_coarse(self, resolution: Resolution) -> None:
         if resolution is Resolution.TOO_COARSE:
             n, advice = len(self.summary), "Give n_clusters a number, or use max_diameter"
-            if n < FINEST_TREE // 2:
+            if self._is_too_wide():
+                advice = "Give n_clusters a number, or use fewer features"
+            elif n < FINEST_TREE // 2:
                 advice = f"Fit again with max_subclusters={FINEST_TREE}"
             warnings.warn(
                 f"n_clusters='auto' may have missed clusters: the rows form more than {n} "
                 f"subclusters can tell apart. {advice}", stacklevel=5,
             )  # fmt: skip
+
+    def _is_too_wide(self) -> bool:
+        """Whether the rows' width has cut the budget so far that it cannot show their clusters."""
+        is_small = 0 < self.summary.budget.most < FEWEST_TO_COUNT
+        is_lossy = bool(self.summary.snapshot().subclusters.sse.any())
+        return is_small and is_lossy and self.parameters.max_subclusters == "auto"
+
+    def retired(self) -> NDArray[np.bool_]:
+        """In a stream that counts its own clusters, one that vanishes leaves its id unused."""
+        return (self.partition().weights == 0) & (self.parameters.n_clusters == "auto")
 
     def pool(self) -> core.ThreadPool:
         return thread_pool(self.parameters.n_jobs)

@@ -84,6 +84,10 @@ def given_start(
         raise ValueError(f"X has the columns {names}, but init {own_names}")
     ids = np.flatnonzero(~np.isnan(init[:, 0]))
     centers, nothing = init[ids] / preprocessor.scale, np.zeros(len(ids))
+    if (
+        parameters.normalize
+    ):  # the means of normalised rows are shorter than 1, and stay as they are
+        centers /= np.maximum(np.linalg.norm(centers, axis=1, keepdims=True), 1)
     return Partition.of(
         CFArray(centers, nothing, nothing), NearestTarget(centers), ids[:0]
     ).renumbered(ids)
@@ -105,7 +109,9 @@ def _with_ids_of(
 def scorer_for(tree: Snapshot, pool: core.ThreadPool) -> Scorer:
     share, (each, fewest) = share_of_a_group(tree.subclusters), SCORING_SUBCLUSTERS
     most = fewest if share is None else max(int(each / share), fewest)
-    return Scorer.of(condensed(tree.subclusters, Parameters(None), most, pool).cfs, share)
+    return Scorer.of(
+        condensed(tree.subclusters, Parameters(None), most, pool).cfs, share, tree.n_rows
+    )
 
 
 def distance_limits(parameters: Parameters) -> OutlierRule:

@@ -9,6 +9,7 @@ import numpy as np
 from .. import _tuning as tuning
 from .._input import Floats
 from .._labelling import NearestTarget, Partition, Totals
+from .._labelling.trimming import kept_variance
 from .._parameters import Parameters
 from .._runtime import core
 from .repair import fill_up
@@ -45,6 +46,8 @@ def refine_centers(
                 return partition, None
             most = 1 if is_cheap and not is_tight else most
     if parameters.outliers is True and most > 1:  # the first scan measures the radii
+        d = partition.centers.shape[1]
+        corrections = corrections / np.sqrt(kept_variance(parameters.outlier_factor**2 * d, d))
         partition, most = _measured(partition, scan(partition), corrections), most - 1
     is_plain = parameters.refine != "auto" or bool(parameters.outliers)
     step = partial(_measured, corrections=corrections if parameters.outliers is True else 1)

@@ -161,6 +161,8 @@ class Summary:
                 )
             cfs = cfs.followed_by(outliers)
         self.insert_cfs(cfs, other.core.facts()["n_rows"], pool, other.cover)
+        if own.needs_means and theirs.means is not None:
+            self.use_means(theirs.means)
         if keeps_outliers:
             self.core.take_outliers(
                 *outliers.scaled(self.growth), dropped_weight * self.growth / other.growth

@@ -40,6 +40,10 @@ cdef double valley_evidence(const Merging* merging, const Border* border) noexce
     cdef float counts[TABLE_NEIGHBOURS]
     cdef intp i, scale, side, region, a, b
     cdef double apart, at_peaks, n_places, best = -INFINITY
+    # A curve has no way around a thin place, so its saddle is the worst of many places.
+    cdef double luck = PEAK_LUCK * max(
+        2 / dimension_near(merging.land, border.best.ends[0], border.best.ends[1]), 1
+    )
     for scale in range(merging.land.n_scales):
         a = merging.regions[border.sides[0]].peaks[scale]
         b = merging.regions[border.sides[1]].peaks[scale]
@@ -64,7 +68,7 @@ cdef double valley_evidence(const Merging* merging, const Border* border) noexce
         n_places = lesser_weight(merging, border) * merging.land.counts_per_weight / SCALES[scale]
         best = max(best, (
             (at_peaks - SCALES[scale]) / sqrt(at_peaks + SCALES[scale])
-            - PEAK_LUCK * sqrt(2 * log(max(n_places, 1)))
+            - luck * sqrt(2 * log(max(n_places, 1)))
         ))
     return best + VALLEY_OFFSET
 

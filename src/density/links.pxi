@@ -26,14 +26,20 @@ cdef double rows_within(const Landscape* land, intp own, float gap) noexcept nog
     )
 
 
+cdef double dimension_near(const Landscape* land, intp a, intp b) noexcept nogil:
+    """Halved, to err on the side of no gap. Only a curve, which seems to have 1.5, gets below 2."""
+    cdef double measured = max(land.neighborhoods[a].dimension, land.neighborhoods[b].dimension)
+    cdef double dimension = max(measured / 2, min(2 * measured - 2, 2), 1) if measured else 2
+    return min(dimension, land.n_features)
+
+
 cdef Edge edge_between(const Landscape* land, intp a, intp b, bint may_climb) noexcept nogil:
     cdef Edge edge
     cdef intp scale
     cdef double fewer, more
     edge.ends[0], edge.ends[1], edge.may_climb, edge.gap_rows = a, b, may_climb, 0
     edge.length = land.distances[a * land.subclusters.count + b]
-    cdef double dimension = max(land.neighborhoods[a].dimension, land.neighborhoods[b].dimension, 2)
-    cdef float extent = 2 / sqrt(min(land.n_features, dimension))  # of a subcluster, in its radii
+    cdef float extent = 2 / sqrt(dimension_near(land, a, b))  # of a subcluster, in its radii
     cdef float gap = max(edge.length - extent * (land.radii[a] + land.radii[b]), 0)
     for scale in range(N_SCALES):
         edge.saddles[scale] = max(

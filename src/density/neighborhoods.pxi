@@ -52,10 +52,10 @@ cdef inline float count_within(
 
 
 cdef double local_dimension(const float* radii, intp last) noexcept nogil:
-    """From how fast the neighbourhoods grow, and halved to err on the side of no gap."""
+    """From how fast the neighbourhoods grow; 0 if that cannot be told."""
     if last == 0 or not radii[last] > radii[0] > 0:
         return 0
-    return log(<double>SCALES[last] / SCALES[0]) / log(radii[last] / radii[0]) / 2
+    return log(<double>SCALES[last] / SCALES[0]) / log(radii[last] / radii[0])
 
 
 cdef void list_neighbors(

@@ -7,9 +7,12 @@ from helpers import ari, assert_same_tree, assert_summarizes, nearest, random_bl
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
 from scipy.cluster import hierarchy
+from scipy.spatial.distance import pdist
 from sklearn.cluster import KMeans
 
 from birch_fast import Birch, cluster
+from birch_fast._feature import CFArray
+from birch_fast._global.k_means import _within_their_span
 
 KINDS = {
     "uniform": lambda rng: rng.random((8000, 2)),
@@ -118,6 +121,19 @@ def test_many_clusters_among_tight_clumps_have_no_more_error_than_k_means(rng, c
     assert model.n_clusters == count
     assert model.inertia <= 1.001 * KMeans(count, random_state=0, max_iter=5).fit(X).inertia_
     assert_array_equal(model.labels, model.predict(X))
+
+
+def test_subclusters_keep_their_distances_within_their_span(rng):
+    centers = np.r_[rng.normal(size=(30, 1100)) + 1e6, np.full((1, 1100), 1e30)]
+    centers[5] = centers[3]
+    spanned = _within_their_span(CFArray(centers, np.ones(31), np.zeros(31)))
+    assert spanned.shape == (31, 31)
+    assert_allclose(pdist(spanned), pdist(centers), rtol=1e-6, atol=0.01)
+
+
+def test_few_very_wide_rows_get_their_clusters_within_their_span(rng):
+    X, truth = random_blobs(150, 1500, 30)
+    assert ari(truth, cluster(X, len(set(truth))).labels) == 1
 
 
 def test_many_wide_blobs_that_barely_stand_apart_are_found(rng):

@@ -3,6 +3,7 @@ import pytest
 from helpers import ari, assert_same_tree, blobs, random_blobs
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import cdist
+from scipy.stats import chi2
 from sklearn.metrics import roc_auc_score
 
 from birch_fast import Birch, CFTree, cluster
@@ -239,3 +240,37 @@ def test_the_cutoff_of_a_share_follows_a_stream_of_small_updates(rng):
     for stray in rng.normal(0, 50, (50, 1, 2)):
         model.partial_fit(stray).partial_fit()
     assert 0.003 < np.mean(model.predict(X) == -1) < 0.014
+
+
+@pytest.mark.parametrize("shape", ["round", "elliptical"])
+@pytest.mark.parametrize(("n_features", "factor"), [(1, 2), (2, 1.25), (8, 1.1)])
+def test_leaving_out_far_rows_does_not_narrow_the_clusters(shape, n_features, factor):
+    X, _ = blobs(6000, 20.0 * np.arange(4)[:, None] * np.ones(n_features))
+    labels = cluster(X, 4, shape=shape, outliers=True, outlier_factor=factor).labels
+    expected = chi2.sf(factor**2 * n_features, n_features)
+    assert np.mean(labels == -1) == pytest.approx(expected, rel=0.25)
+
+
+def test_a_share_is_exact_where_rows_go_by_subclusters():
+    X = blobs(8000, 30 * np.c_[np.cos(np.arange(5)), np.sin(np.arange(5))])[0]
+    labels = cluster(X, None, rms_diameter=0.4, normalize=True, outliers=0.02).labels
+    assert np.sum(labels == -1) == 160
+
+
+def test_a_share_from_few_rows_marks_few_new_rows():
+    X, _ = random_blobs(5300, 8, 4)
+    assert np.mean(Birch(4, outliers=0.02).fit(X[:300]).predict(X[300:]) == -1) < 0.08
+
+
+def test_travel_between_tight_stops_is_noise_though_it_is_a_fifth_of_the_rows(rng):
+    stops = rng.uniform(0, 2e4, (8, 2))
+    trips = [np.linspace(*stops[rng.permutation(8)[:2]], 200) for _ in range(60)]
+    X = np.concatenate([stops[rng.integers(8, size=48_000)], *trips])
+    labels = cluster(X + rng.normal(0, 8, X.shape), "auto", outliers=True).labels
+    assert np.mean(labels[:48_000] == -1) < 0.06
+    assert np.mean(labels[48_000:] == -1) > 0.95
+
+
+def test_a_tiny_outlier_factor_leaves_any_shape_its_clusters():
+    X, _ = blobs(3000)
+    assert cluster(X, 4, shape="any", outliers=True, outlier_factor=0.01).n_clusters == 4

@@ -287,3 +287,17 @@ def test_only_a_mixture_has_probabilities():
     )
     with pytest.raises(ValueError, match="elliptical"):
         cluster(np.eye(4)).predict_proba(np.eye(4))
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_columns_that_are_multiples_of_one_are_counted_like_that_one(seed):
+    X, _ = blobs(13_000, 20.0 * np.arange(5)[:, None], seed=seed)
+    assert cluster(X * [1, 2, 0.5], "auto").n_clusters == 5
+
+
+@pytest.mark.parametrize("shape", ["round", "elliptical"])
+@pytest.mark.parametrize("n_features", [3, 40])
+def test_a_huge_code_for_no_data_is_one_more_cluster(shape, n_features):
+    X, truth = blobs(3000, 12.0 * np.eye(4, n_features))
+    X[:5], truth[:5] = -3.4e38, 4
+    assert ari(truth, cluster(X, "auto", shape=shape).labels) > 0.99

@@ -199,3 +199,16 @@ def test_scikit_learn_is_told_when_gaps_are_allowed():
 def test_a_dask_frame_of_float32_gives_distances_of_float32():
     frame = da.from_array(X.astype("f4"), chunks=(3000, -1)).to_dask_dataframe()
     assert DaskBirch(4).fit(frame).cluster_distances(frame).compute().dtype == np.float32
+
+
+def test_a_merge_brings_the_means_for_missing_values():
+    shard = CFTree(2, missing="mean").insert([[0.0, 40], [2, 60]])
+    whole = CFTree(2, missing="mean")
+    whole.merge(shard)
+    whole.insert([[1, np.nan], [1, 0]])
+    assert np.average(whole.centers[:, 1], weights=whole.weights) == pytest.approx(150 / 4)
+
+
+def test_a_first_batch_that_is_all_skipped_has_labels():
+    model = Birch(2, missing="skip").partial_fit(np.full((3, 2), np.nan))
+    assert_array_equal(model.labels_, [-1, -1, -1])

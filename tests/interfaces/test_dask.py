@@ -105,3 +105,15 @@ def test_the_plain_estimator_explains_an_array_of_unknown_length():
     rows = da.from_array(X[:3000], (1000, 4))
     with pytest.raises(ValueError, match="shape of X is unknown"):
         birch_fast.Birch(25).fit(rows[rows[:, 0] > 0])
+
+
+def test_an_unused_id_is_infinitely_far():
+    rows, truth = blobs(3000)
+    model = Birch("auto", half_life=300)
+    for batch in np.array_split(np.r_[rows, np.tile(rows[truth > 1], (4, 1))], 30):
+        model.partial_fit(batch).predict(batch)
+    expected = model.cluster_distances(rows)
+    assert np.isinf(expected).any()
+    assert_array_equal(
+        model.cluster_distances(da.from_array(rows, chunks=1000)).compute(), expected
+    )

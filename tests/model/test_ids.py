@@ -168,3 +168,12 @@ def test_init_holds_for_clusters_that_arrive_late(more, start, seed):
     for batch in [*batches, blobs(4000, places)[0]]:
         found = model.partial_fit(batch).predict(places)
     assert_array_equal(found, range(4))
+
+
+def test_given_centres_are_normalised_like_the_rows(rng):
+    angles = 1.25 * np.array([2, 4, 3, 0, 1])
+    centers = 30 * np.c_[np.cos(angles), np.sin(angles)]
+    model = Birch(5, shape="elliptical", normalize=True, init=centers)
+    for batch in np.array_split(np.repeat(centers, 600, 0) + rng.normal(size=(3000, 2)), 7):
+        model.partial_fit(batch).predict(batch)
+    assert_array_equal(model.predict(centers), np.arange(5))

@@ -1,0 +1,67 @@
+"""n_clusters="auto" on wide sparse rows: a count from fewer columns, and then k-means.
+
+Centres are dense, so a tree of such rows has too few subclusters to count by. Dense regions would
+also label them badly: the mean of unrelated rows is short, and lies near every row.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from .. import _tuning as tuning
+from .._input import InMemory, Source, Table
+from .._parameters import Parameters
+from .model import Model
+
+
+def suits_hashed_count(table: Table, parameters: Parameters) -> bool:
+    return (
+        parameters.shape == "auto"
+        and parameters.form == "any"
+        and isinstance(table.data, tuple)
+        and table.n_features > tuning.HASHED_COLUMNS // 2
+        and parameters.init is None
+        and parameters.feature_scale is None
+        and parameters.half_life is None
+        and table.rows().are_good()
+    )
+
+
+def fit_with_count(
+    table: Table, parameters: Parameters, count: int, fit: Callable[[Source, Parameters], Model]
+) -> Model:
+    """Round clusters: so many, or as many as the memory and min_cluster_size allow."""
+    count = _affordable(count, table.n_features)
+    while True:
+        model = fit(InMemory(table), replace(parameters, n_clusters=count, min_cluster_size=None))
+        found = model.partition()
+        n_heavy = int(np.count_nonzero(found.weights >= (parameters.min_cluster_size or 0)))
+        if n_heavy == len(found.weights) or count == 1:
+            return Model(model.summary, parameters, model.feature_names, found, model.take_labels())
+        count = max(n_heavy, 1)
+
+
+def hashed(table: Table) -> Table:
+    """Columns are added up with random signs, which keeps distances. The heaviest stay apart."""
+    values, indices, starts = table.data
+    squares = np.bincount(indices, np.square(values, dtype=np.float64))
+    places = np.empty(len(squares), indices.dtype)
+    places[np.argsort(-squares, kind="stable")] = np.arange(len(squares)) % tuning.HASHED_COLUMNS
+    signs = np.random.default_rng(0).choice(np.array([-1, 1], np.float32), len(squares))
+    return replace(
+        table, data=(values * signs[indices], places[indices], starts),
+        n_features=min(tuning.HASHED_COLUMNS, table.n_features),
+    )  # fmt: skip
+
+
+def _affordable(count: int, n_features: int) -> int:
+    most = max(tuning.COUNTED_BYTES // (2 * tuning.BYTES_PER_VALUE * n_features), 2)
+    if count > most:
+        warnings.warn(
+            f"n_clusters='auto' counted {count} clusters, but keeps {most}, since centres of "
+            f"{n_features} features take much memory. Pass n_clusters={count} to allow it",
+            stacklevel=6,
+        )
+    return min(count, most)
