@@ -84,7 +84,7 @@ EVEN_SHARE = 1 / 3  # of the gaps between values must be one step; the rest lie 
 WIDEST_STEP = 3  # times the radius of the rows with one value: a wider step is a true gap
 
 # n_clusters="auto": the most clusters, and the most lone subclusters, for each subcluster
-MARGINAL = 1 / 8, 0.03  # beyond either, light clusters begin to be lost
+MARGINAL = 1 / 12, 0.03  # beyond either, light clusters begin to be lost
 TOO_COARSE = 1 / 5, 0.05  # and here many are
 LONE_SPACING = 1.8  # times the spacing of evenly spread rows' subclusters
 TIGHTEST_LONE = 0.35  # the quantile of the radii to which that of a heavy subcluster is raised

@@ -86,6 +86,11 @@ cdef int start_merging(
             merging.borders[j].best = edges[crossing[i].index]
         reopen(merging, merging.n_borders - 1)
     pad_scores(merging.keys, merging.n_borders)
+    merging.basin_of, merging.basin_means = basins, allocate_doubles(arena, count * d)
+    merging.basins = <Region*>allocate(arena, count, sizeof(Region))
+    memcpy(merging.basins, merging.regions, count * sizeof(Region))
+    copy_values(merging.basin_means, merging.means, count * d)
+    merging.are_basins_apart = are_basins_apart(merging, arena)
     return 0
 
 

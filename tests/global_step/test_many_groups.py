@@ -64,3 +64,10 @@ def test_a_tree_that_cannot_start_again_says_what_would_help(rng):
 def test_far_too_many_groups_give_a_warning(rng):
     with pytest.warns(UserWarning, match="Give n_clusters a number"):
         cluster(groups(rng, 6000, 16)[0], "auto")
+
+
+@pytest.mark.parametrize("spread", [2, 2.5])
+def test_one_wrong_merge_does_not_draw_in_all_the_other_wide_groups(rng, spread):
+    truth = rng.integers(200, size=60_000)
+    X = rng.normal(0, spread, (200, 16))[truth] + rng.normal(size=(60_000, 16))
+    assert ari(truth, cluster(X, "auto").labels) > 0.85

@@ -301,3 +301,12 @@ def test_a_huge_code_for_no_data_is_one_more_cluster(shape, n_features):
     X, truth = blobs(3000, 12.0 * np.eye(4, n_features))
     X[:5], truth[:5] = -3.4e38, 4
     assert ari(truth, cluster(X, "auto", shape=shape).labels) > 0.99
+
+
+def test_one_very_long_cluster_is_seldom_split():
+    """Some six rows for each subcluster are the hardest case: chance and unevenness add up."""
+    counts = []
+    for seed in range(8):
+        X = np.random.default_rng(seed).normal(size=(13_000, 5)) * [100, 1, 1, 1, 1]
+        counts.append(cluster(X, "auto").n_clusters)
+    assert counts.count(1) >= 7
