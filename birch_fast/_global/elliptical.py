@@ -50,7 +50,8 @@ class Elliptical(LinkageCut):
         mixture, likelihood = _best_mixture(points, tree.rows_per_weight, starts, pool)
         if start is not None and isinstance(start.rule, Mixture):
             present = replace(start.rule, limit=np.inf)
-            estimator = _start_estimator(points, tree.rows_per_weight)
+            labels = present.label_points(points.centers, pool)
+            estimator = _start_estimator(points, tree.rows_per_weight, labels, len(present.means))
             improved, its_likelihood = _after_em(present, estimator, points, pool)
             margin = tuning.EM_CLEAR_GAIN * d * min(2 / len(present.means), 1)
             if its_likelihood >= likelihood - margin:  # less is no reason to relabel
@@ -64,9 +65,7 @@ class Elliptical(LinkageCut):
     def refine(self, partition: Partition, tree: Snapshot, scanner: Scanner) -> Partition:
         mixture, rows, pool = partition.rule, scanner.resident, scanner.pool
         assert isinstance(mixture, Mixture)
-        estimator = _estimator(tree.subclusters, tree.rows_per_weight)._replace(
-            inner_variance=0, limit=mixture.limit
-        )
+        estimator = _estimator(tree.subclusters, tree.rows_per_weight)._replace(limit=mixture.limit)
         count, d = mixture.means.shape
         most, tolerance = tuning.EM_SCANS
         n = max(tuning.EM_ROWS_PER_VALUE * count * d, tuning.FEWEST_EM_ROWS)
@@ -93,15 +92,15 @@ class Elliptical(LinkageCut):
 def _estimator(points: CFArray, rows_per_weight: float) -> Estimator:
     total = points.weights.sum()
     offsets = points.centers - points.weights @ points.centers / total
-    inner = points.sse.sum() / total / points.n_features
-    return Estimator(rows_per_weight, points.weights @ offsets**2 / total, inner)
+    return Estimator(rows_per_weight, points.weights @ offsets**2 / total)
 
 
-def _start_estimator(points: CFArray, rows_per_weight: float) -> Estimator:
+def _start_estimator(points: CFArray, rows_per_weight: float, labels: Indices, count: int) -> Estimator:
     """Subclusters tell no more about a covariance than a few rows each would."""
-    estimator = _estimator(points, rows_per_weight)
     most = tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights) / points.weights.sum()
-    return estimator._replace(rows_per_weight=min(estimator.rows_per_weight, most))
+    weights, sse = (np.bincount(labels, each, count) for each in (points.weights, points.sse))
+    inner = sse / np.maximum(weights, 1e-300) / points.n_features
+    return _estimator(points, min(rows_per_weight, most))._replace(inner_variances=inner[:, None])
 
 
 def _after_em(
@@ -113,7 +112,8 @@ def _after_em(
         mixture, lambda m: m.expect(rows, pool), *tuning.EM_START_STEPS
     )
     precisions = np.einsum("kii->k", np.linalg.inv(mixture.covariances))
-    return mixture, float(likelihood - estimator.inner_variance * (mixture.shares @ precisions) / 2)
+    inner = precisions[mixture.label_points(points.centers, pool)] @ points.sse
+    return mixture, float(likelihood - inner / (2 * points.n_features * points.weights.sum()))
 
 
 def _best_mixture(
@@ -121,8 +121,9 @@ def _best_mixture(
     min_share: float = 0,
 ) -> tuple[Mixture, float]:  # fmt: skip
     """The likelihood counts as -inf where one of several Gaussians has less than `min_share`."""
-    estimator, found = _start_estimator(points, rows_per_weight), []
+    found = []
     for labels in starts:
+        estimator = _start_estimator(points, rows_per_weight, labels, int(labels.max()) + 1)
         mixture, likelihood = _after_em(
             estimator.from_labels(points, labels), estimator, points, pool
         )

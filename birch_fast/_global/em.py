@@ -11,6 +11,7 @@ from .._labelling import Expectation, Mixture
 from .._labelling.trimming import kept_variance
 
 VARIANCE_FLOOR = 1e-6  # of a feature's variance within the clusters
+SIZE_PRIOR_ROWS = 20
 
 
 class Estimator(NamedTuple):
@@ -18,7 +19,7 @@ class Estimator(NamedTuple):
 
     rows_per_weight: float  # how many rows a unit of weight stands for
     total_variances: Floats  # of each feature
-    inner_variance: float = 0.0  # of each feature, within points that are subclusters
+    inner_variances: Floats | float = 0.0  # a column: of a feature, within each cluster's subclusters
     limit: float = np.inf
 
     def from_labels(self, points: CFArray, labels: Indices) -> Mixture:
@@ -69,7 +70,7 @@ class Estimator(NamedTuple):
 
     def _mixture(self, means: Floats, scatters: Floats, weights: Floats) -> Mixture:
         d, shares = means.shape[1], weights / weights.sum()
-        variances = np.maximum(np.einsum("kii->ki", scatters), 0) + self.inner_variance
+        variances = np.maximum(np.einsum("kii->ki", scatters), 0) + self.inner_variances
         # Only where no cluster varies does the total set the scale: one far row can swell it.
         is_flat = np.all(variances <= 1e-24 * means**2, axis=0)
         floors = np.where(is_flat, 1e-12, 1e-100) * self.total_variances
@@ -81,7 +82,7 @@ class Estimator(NamedTuple):
         # directions where no row lies, and lose all their rows to the large ones.
         pooled = (1 - _pull(n_rows.sum(), d)) * np.tensordot(shares, scatters, 1)
         np.fill_diagonal(pooled, within)
-        pull, sizes = _pull(n_rows, d), (np.mean(variances / within, axis=1) + 1) / 2
+        pull, sizes = _pull(n_rows, d), _sizes(np.mean(variances / within, axis=1), n_rows)
         covariances = (1 - pull)[:, None, None] * scatters + (pull * sizes)[:, None, None] * pooled
         diagonal = (1 - pull)[:, None] * variances + np.outer(pull * sizes + VARIANCE_FLOOR, within)
         np.einsum("kii->ki", covariances)[:] = diagonal * (1 + 1e-9)
@@ -92,3 +93,12 @@ def _pull(n_rows: Floats, n_features: int) -> Floats:
     """The share of an estimate that its prior takes."""
     prior_rows = n_features * np.minimum(n_features / n_rows, 1)
     return prior_rows / (prior_rows + n_rows)
+
+
+def _sizes(ratios: Floats, n_rows: Floats) -> Floats:
+    """Of the priors, given each cluster's variance over the pooled one.
+
+    They lie halfway, but many rows can show that a cluster is far tighter than the others.
+    """
+    trust = n_rows / (n_rows + SIZE_PRIOR_ROWS)
+    return np.minimum((ratios + 1) / 2, 10 * np.maximum(ratios, VARIANCE_FLOOR) ** trust)
