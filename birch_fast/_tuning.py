@@ -111,6 +111,7 @@ EM_ROWS_PER_VALUE = 50  # in the sample, for each value of a mean; one full scan
 FEWEST_EM_ROWS = 20000  # fewer save next to no time
 EM_ROWS_PER_SUBCLUSTER = 3  # with more, the summary's own unevenness would pass for clusters
 EM_CLEAR_GAIN = 0.01  # in log-likelihood, for each feature and each row of two clusters
+BIC_SPREAD = 1e-3  # of the usual neighbourhood's squared radius: more than EM's own floors
 BIC_AXES = 8  # principal axes that choose the count: full covariances in more cost too much to pay
 
 # Reading

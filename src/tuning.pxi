@@ -101,7 +101,7 @@ cdef enum:
     LINKED_NEIGHBOURS = 8  # edges from each: enough to meet every touching basin
     CLIMBING_NEIGHBOURS = 6  # with more, a basin would reach over narrow valleys
 cdef double MOST_COUNTED = 10  # rows for each subcluster: its unevenness is then below chance
-cdef double MOST_AT_A_PEAK = 15  # rows from one subcluster: a heavier one hides how its rows lie
+cdef double MOST_AT_A_PEAK = 25  # rows from one subcluster: a heavier one hides how its rows lie
 cdef double TIGHT_PEAKS = 1.5  # times their two radii: peaks farther apart may have a valley
 cdef double COUNT_SOFTNESS = 0.07  # of a radius: counts of wide rows would otherwise jump
 cdef double MOST_BESIDE_A_GAP = 4  # rows for each subcluster

@@ -21,6 +21,7 @@ from .observations import Observations
 SHAPE_AXES = 32  # principal axes along which the shape is measured; beyond them it is round
 NO_VARIANCE = 1e-14  # of the usual squared distance: what rounding leaves of none
 FARTHEST = 1e6  # times the usual distance, in finding those axes
+POINT_RADIUS = 0.1  # of a wide subcluster's: a heavy one that is so tight holds nearly equal rows
 PRIOR_ROWS = 10  # a cluster's variance is drawn towards the average as if by this many rows
 
 
@@ -90,7 +91,8 @@ class _Scorer:
     def __init__(self, sample: Observations) -> None:
         # A point mass takes its size from the others, so splitting those would flatter it.
         leaves, most = sample.points, POINT_MASS * sample.points.weights.sum()
-        capped = np.where(leaves.sse == 0, np.minimum(leaves.weights, most), leaves.weights)
+        is_point = leaves.radii <= POINT_RADIUS * np.quantile(leaves.radii, 0.9)
+        capped = np.where(is_point, np.minimum(leaves.weights, most), leaves.weights)
         leaves, n_rows = leaves._replace(weights=capped), sample.per_weight * capped.sum()
         whole = leaves.pooled(np.zeros(len(leaves.weights), np.intp), 1)
         self.n_rows, self.n_features = n_rows, leaves.centers.shape[1]

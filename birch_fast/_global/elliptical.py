@@ -95,7 +95,9 @@ def _estimator(points: CFArray, rows_per_weight: float) -> Estimator:
     return Estimator(rows_per_weight, points.weights @ offsets**2 / total)
 
 
-def _start_estimator(points: CFArray, rows_per_weight: float, labels: Indices, count: int) -> Estimator:
+def _start_estimator(
+    points: CFArray, rows_per_weight: float, labels: Indices, count: int
+) -> Estimator:
     """Subclusters tell no more about a covariance than a few rows each would."""
     most = tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights) / points.weights.sum()
     weights, sse = (np.bincount(labels, each, count) for each in (points.weights, points.sse))
@@ -138,8 +140,10 @@ def _labels_by_bic(
     """Climb the BIC from the number of groups that the data keeps apart."""
     points, hierarchy = sample.points, Hierarchy.over(sample, min_weight, pool, is_whole=True)
     d = min(points.n_features, tuning.BIC_AXES)
+    # Equal rows need a fixed spread, or each split of the others would make them likelier.
+    sse = points.sse + tuning.BIC_SPREAD * np.median(hierarchy.radii) ** 2 * points.weights
     projected = CFArray(
-        principal_coordinates(points, d), points.weights, points.sse * d / points.n_features
+        principal_coordinates(points, d), points.weights, sse * d / points.n_features
     )
     d, min_share = projected.n_features, (min_weight or 0) / points.weights.sum()
     n = min(sample.n_rows, tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights))

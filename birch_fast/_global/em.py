@@ -11,7 +11,8 @@ from .._labelling import Expectation, Mixture
 from .._labelling.trimming import kept_variance
 
 VARIANCE_FLOOR = 1e-6  # of a feature's variance within the clusters
-SIZE_PRIOR_ROWS = 20
+SIZE_PRIOR_ROWS = 20  # with about so many, a cluster that seems tight begins to be believed
+SIZE_MARGIN = 10  # times its own variance, at least: only far tighter clusters get a smaller prior
 
 
 class Estimator(NamedTuple):
@@ -19,7 +20,9 @@ class Estimator(NamedTuple):
 
     rows_per_weight: float  # how many rows a unit of weight stands for
     total_variances: Floats  # of each feature
-    inner_variances: Floats | float = 0.0  # a column: of a feature, within each cluster's subclusters
+    inner_variances: Floats | float = (
+        0.0  # a column: of a feature, within each cluster's subclusters
+    )
     limit: float = np.inf
 
     def from_labels(self, points: CFArray, labels: Indices) -> Mixture:
@@ -101,4 +104,4 @@ def _sizes(ratios: Floats, n_rows: Floats) -> Floats:
     They lie halfway, but many rows can show that a cluster is far tighter than the others.
     """
     trust = n_rows / (n_rows + SIZE_PRIOR_ROWS)
-    return np.minimum((ratios + 1) / 2, 10 * np.maximum(ratios, VARIANCE_FLOOR) ** trust)
+    return np.minimum((ratios + 1) / 2, SIZE_MARGIN * np.maximum(ratios, VARIANCE_FLOOR) ** trust)

@@ -8,6 +8,7 @@ cdef struct Region:
     double weight
     double weighed_at     # its weight when all its borders were last reopened
     intp peaks[N_SCALES]  # its subcluster of the least radius at each scale
+    intp n_members
     intp first            # its members are chained by `following`
     intp last
 
@@ -70,6 +71,10 @@ cdef double valley_evidence(const Merging* merging, const Border* border) noexce
             at_peaks = min(at_peaks, count_within(near, counts, border.best.saddles[scale]))
         # A peak is the best of many places, and is higher by chance the more there are.
         n_places = lesser_weight(merging, border) * merging.land.counts_per_weight / SCALES[scale]
+        n_places = min(
+            n_places, merging.regions[border.sides[0]].n_members,
+            merging.regions[border.sides[1]].n_members,
+        )
         best = max(best, (
             (at_peaks - SCALES[scale]) / sqrt(at_peaks + SCALES[scale])
             - luck * sqrt(2 * log(max(n_places, 1)))

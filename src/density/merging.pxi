@@ -64,6 +64,7 @@ cdef int start_merging(
         for j in range(N_SCALES):
             peaks[j] = i
         merging.following[i] = -1
+        merging.regions[basins[i]].n_members += 1
         join_members(merging, &merging.regions[basins[i]], i, i, peaks)
         add_to_mean(merging, basins[i], cf_at(land.subclusters, i, d))
     for i in range(n_edges):
@@ -114,6 +115,7 @@ cdef void merge_across(Merging* merging, intp at, double* merge) noexcept nogil:
     while member >= 0:
         merging.region_of[member], member = kept, merging.following[member]
     join_members(merging, region, joining.first, joining.last, joining.peaks)
+    region.n_members += joining.n_members
     add_to_mean(merging, kept, CF(merging.means + gone * d, joining.weight, 0))
     # To weigh all of a large region's borders again after each small gain would take cubic time.
     cdef bint has_changed = region.weight > (1 + SLIGHT_GROWTH) * region.weighed_at

@@ -91,8 +91,15 @@ def test_copies_and_weights_make_no_clusters(rng, shape, kind):
 def test_a_row_that_is_a_good_part_of_all_is_a_cluster(rng, shape):
     for rows in (np.arange(5.0)[:, None], rng.normal(size=(25, 3))):
         assert cluster(np.tile(rows, (200, 1)), "auto", shape=shape).n_clusters == len(rows)
-    X = np.r_[blobs(2000, 1.5 * CORNERS)[0], np.full((2000, 2), 7.5)]
-    assert cluster(X, "auto", shape=shape).n_clusters == 5
+    for n in 300, 2000:
+        X = np.r_[blobs(n, 1.5 * CORNERS)[0], np.full((n, 2), 7.5)]
+        assert cluster(X, "auto", shape=shape).n_clusters == 5
+
+
+@pytest.mark.parametrize(("shape", "at", "n"), [("elliptical", 7.5, 2000), ("round", 1, 20000)])
+def test_a_mass_of_nearly_equal_rows_splits_no_other_cluster(rng, shape, at, n):
+    X = np.r_[blobs(n, 1.5 * CORNERS)[0], rng.normal(at, 1e-6, (2000, 2))]
+    assert cluster(X, "auto", shape=shape).n_clusters in (4, 5)
 
 
 @pytest.mark.parametrize("shape", ["any", "round", "elliptical"])
@@ -112,7 +119,9 @@ def test_a_table_of_counts_has_the_clusters_of_its_rows():
     assert cluster(rows, "auto", sample_weight=counts).n_clusters == 4
 
 
-def test_noise_that_is_far_from_every_blob_joins_none_to_another(rng):
+@pytest.mark.parametrize("seed", range(4))
+def test_noise_that_is_far_from_every_blob_joins_none_to_another(seed):
+    rng = np.random.default_rng(seed)
     centers = rng.normal(0, 8, (50, 16))
     X = centers[rng.integers(50, size=25000)] + rng.normal(size=(25000, 16))
     labels = cluster(np.r_[X, rng.uniform(-25, 25, (1250, 16))], "auto").predict(centers)
@@ -310,3 +319,12 @@ def test_one_very_long_cluster_is_seldom_split():
         X = np.random.default_rng(seed).normal(size=(13_000, 5)) * [100, 1, 1, 1, 1]
         counts.append(cluster(X, "auto").n_clusters)
     assert counts.count(1) >= 7
+
+
+@pytest.mark.parametrize("count", [3, "auto"])
+@pytest.mark.parametrize("n", [300, 8000])
+def test_a_wide_ellipse_does_not_swamp_two_tight_ones(rng, count, n):
+    truth, centers = rng.integers(3, size=n), np.zeros((3, 10))
+    centers[1:, 0], centers[2, 1] = 1500, 30
+    X = centers[truth] + rng.normal(size=(n, 10)) * np.array([100, 1, 1])[truth, None]
+    assert ari(truth, cluster(X, count, shape="elliptical").labels) == 1
