@@ -26,7 +26,12 @@ class AnyShape(GlobalStep):
         leaves, hierarchy = self._hierarchy(tree, pool, is_whole=count is not None)
         labels = hierarchy.groups if count is None else self._cut(hierarchy, leaves, count, pool)
         if self.parameters.outliers is not True:
-            return self.partition_of(tree, leaves, labels)
+            partition = self.partition_of(tree, leaves, labels)
+            if labels.any():
+                return partition
+            return replace(
+                partition, rule=NearestTarget(partition.centers, labels[:1])
+            )  # no search
         factor = max(tuning.THIN_RADII * self.parameters.outlier_factor, 1)  # some stay dense
         reaches = factor * hierarchy.usual_radii(labels)
         partition = self.partition_of(

@@ -4,7 +4,6 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from .._global.resolution import Resolution
 from .._input import InMemory, Source, Table
 from .._parameters import TREE_PARAMETERS, Parameters
 from .._refinement import Scanner
@@ -13,9 +12,10 @@ from .._tree import Summary
 from .._tree.budget import Budget, entry_budget, finest_budget
 from .._tree.moments import measure
 from .._tuning import HASHED_BUDGET
-from .many_clusters import cluster_rows, suits_rows_first
+from .many_clusters import cluster_rows, load_pieces, suits_rows_first
 from .model import CUTS, Model
 from .phases import find_clusters, given_start
+from .recount import TreePlan, finer_tree
 from .sparse_count import fit_with_count, hashed, suits_hashed_count
 from .unused_columns import narrowed, used_columns, widened
 
@@ -54,20 +54,17 @@ def _fit_finely_enough(
     first: Budget | None = None,
 ) -> Model:
     """n_clusters="auto" starts again if it meets many clusters. The kept tree has this `width`."""
-    usual, finest = first or entry_budget(parameters, width), finest_budget(parameters, width)
-    model = _fit(source, parameters, will_label, usual)
+    model = _fit(source, parameters, will_label, TreePlan(first or entry_budget(parameters, width)))
     resolution = model.resolution()
-    if finest.most > usual.most and resolution is not Resolution.ENOUGH:
-        if resolution is Resolution.MARGINAL:  # the global step's time is quadratic
-            finest = Budget(min(2 * usual.most, finest.most))
+    if plan := finer_tree(model, resolution, source, finest_budget(parameters, width)):
         del model  # with its labels, before the next are made
-        model = _fit(source, parameters, will_label, finest)
+        model = _fit(source, parameters, will_label, plan)
         resolution = model.resolution()
     model.warn_if_too_coarse(resolution)
     return model
 
 
-def _fit(source: Source, parameters: Parameters, will_label: bool, budget: Budget) -> Model:
+def _fit(source: Source, parameters: Parameters, will_label: bool, plan: TreePlan) -> Model:
     with thread_pool(parameters.n_jobs) as pool:
         header = source.header()
         for_tree = parameters.for_columns(header.labels)
@@ -75,7 +72,7 @@ def _fit(source: Source, parameters: Parameters, will_label: bool, budget: Budge
             moments = measure(source, parameters, pool)
         if parameters.feature_scale == "standard":
             for_tree = replace(for_tree, feature_scale=moments.deviations().tolist())
-        summary, partition = Summary(header.n_features, for_tree, budget), None
+        summary, partition = Summary(header.n_features, for_tree, plan.budget), None
         if parameters.missing == "mean":
             summary.use_means(moments.means(header.names))
         start = given_start(parameters, summary.preprocessor, header.names)
@@ -83,7 +80,9 @@ def _fit(source: Source, parameters: Parameters, will_label: bool, budget: Budge
         with phase(pool, parameters.progress, "building the tree", source.n_rows):
             if rows is not None and suits_rows_first(rows, parameters):
                 partition = cluster_rows(rows, parameters.n_clusters, summary, pool)
-            if partition is None:
+            elif rows is not None and plan.is_from_pieces:
+                load_pieces(rows, summary, pool)
+            if not len(summary):
                 summary = source.insert_into(summary, pool)
         if not len(summary):
             raise ValueError("there are no rows to cluster: each has a missing value, or no weight")

@@ -24,17 +24,36 @@ _INDIFFERENT = ("order", "normalize", "feature_scale", "missing", "n_jobs")
 
 
 def suits_rows_first(rows: core.Rows | None, parameters: Parameters) -> bool:
-    count, usual = parameters.count or 0, Parameters().for_tree()
+    count = parameters.count or 0
     return (
         rows is not None
-        and not rows.sparse
         and count >= tuning.MANY_CLUSTERS
-        and len(rows) <= tuning.ROWS_PER_CLUSTER * count
         and parameters.is_k_means
         and parameters.init is None
         and parameters.refine == "auto"
+        and may_load_pieces(rows, count, parameters)
+    )
+
+
+def may_load_pieces(rows: core.Rows, count: int, parameters: Parameters) -> bool:
+    """Whether the pieces of so many clusters can stand for the tree that the parameters ask for."""
+    usual = Parameters().for_tree()
+    return (
+        not rows.sparse
+        and len(rows) <= tuning.ROWS_PER_CLUSTER * count
         and replace(parameters.for_tree(), **usual.as_dict(_INDIFFERENT)) == usual
     )
+
+
+def load_pieces(rows: core.Rows, summary: Summary, pool: core.ThreadPool) -> bool:
+    """Fill an empty summary to its budget. False where `cluster_rows` would give None."""
+    found = _k_means(rows, summary.budget.most // tuning.PIECES_PER_CLUSTER, 0, summary, pool)
+    if found is None:
+        return False
+    pieces = CFArray(*core.pool_rows(rows, found[1], pool)[0])
+    if pieces.weights.any():
+        summary.load(pieces.subset(pieces.weights > 0), len(rows), pool)
+    return bool(len(summary))
 
 
 def cluster_rows(
@@ -42,13 +61,8 @@ def cluster_rows(
 ) -> Partition | None:
     """Also fills the empty summary. None if the rows' copy is too large, or they have no weight."""
     d = summary.n_features
-    n_pieces = min(tuning.PIECES_PER_CLUSTER * count, summary.budget.most)
     steps = tuning.NARROW_SEARCH_STEPS if d < tuning.SEARCHED_FEATURES else 0
-    found = core.k_means(
-        rows, min(count, len(rows)), pool, tolerance=tuning.MANY_CLUSTERS_GAIN,
-        work=steps * 64 * len(rows) * (d + 16),
-        n_pieces=min(n_pieces, len(rows)), most_bytes=tuning.MAX_COPY_BYTES,
-    )  # fmt: skip
+    found = _k_means(rows, count, steps, summary, pool)
     if found is None:
         return None
     labels, pieces = found
@@ -71,6 +85,18 @@ def cluster_rows(
     rows.use_order(order, np.repeat(guesses, sizes))  # for the scan that labels them
     summary.load(subclusters, len(rows), pool)
     return Partition.of(clusters, NearestTarget(clusters.centers), owners[kept].astype(np.intp))
+
+
+def _k_means(
+    rows: core.Rows, count: int, search_steps: int, summary: Summary, pool: core.ThreadPool
+) -> tuple[NDArray[np.int32], NDArray[np.int32]] | None:
+    """Each row's cluster, and its piece."""
+    n_pieces = min(tuning.PIECES_PER_CLUSTER * count, summary.budget.most, len(rows))
+    return core.k_means(
+        rows, min(count, len(rows)), pool, tolerance=tuning.MANY_CLUSTERS_GAIN,
+        work=search_steps * 64 * len(rows) * (summary.n_features + 16),
+        n_pieces=n_pieces, most_bytes=tuning.MAX_COPY_BYTES,
+    )  # fmt: skip
 
 
 def _pooled(subclusters: CFArray, owners: NDArray[np.int32], pool: core.ThreadPool) -> CFArray:

@@ -71,3 +71,19 @@ def test_one_wrong_merge_does_not_draw_in_all_the_other_wide_groups(rng, spread)
     truth = rng.integers(200, size=60_000)
     X = rng.normal(0, spread, (200, 16))[truth] + rng.normal(size=(60_000, 16))
     assert ari(truth, cluster(X, "auto").labels) > 0.85
+
+
+def test_hundreds_of_close_wide_groups_do_not_pass_for_one(rng):
+    truth = rng.integers(300, size=60_000)
+    X = rng.normal(0, 0.8, (300, 64))[truth] + rng.normal(size=(60_000, 64))
+    assert cluster(X, "auto", max_subclusters=2000).n_clusters < 100
+    model = cluster(X, "auto")
+    assert ari(truth, model.labels) > 0.8
+    assert np.array_equal(model.predict(X), model.labels)
+    assert model.tree.weights.sum() == len(X)
+
+
+def test_one_wide_cloud_keeps_its_first_tree(rng):
+    model = cluster(rng.normal(size=(20_000, 16)), "auto")
+    assert model.n_clusters == 1
+    assert len(model.tree) <= 2000
