@@ -29,9 +29,8 @@ class AnyShape(GlobalStep):
             partition = self.partition_of(tree, leaves, labels)
             if labels.any():
                 return partition
-            return replace(
-                partition, rule=NearestTarget(partition.centers, labels[:1])
-            )  # no search
+            # One cluster needs no search among its subclusters.
+            return replace(partition, rule=NearestTarget(partition.centers, labels[:1]))
         factor = max(tuning.THIN_RADII * self.parameters.outlier_factor, 1)  # some stay dense
         reaches = factor * hierarchy.usual_radii(labels)
         partition = self.partition_of(
@@ -40,7 +39,7 @@ class AnyShape(GlobalStep):
         # A thin subcluster may lie right over a dense one, and must not take that one's rows.
         is_dense = partition.subcluster_labels >= 0
         dense, labels = tree.subclusters.subset(is_dense), partition.subcluster_labels[is_dense]
-        limits = np.maximum(reaches[labels] / 4, 3 * dense.radii) ** 2
+        limits = np.maximum(reaches[labels] / 2, 3 * dense.radii) ** 2
         return replace(partition, rule=NearestTarget(dense.centers, labels, limits))
 
     def dendrogram(self, tree: Snapshot, pool: core.ThreadPool) -> Dendrogram:

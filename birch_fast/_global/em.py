@@ -20,9 +20,7 @@ class Estimator(NamedTuple):
 
     rows_per_weight: float  # how many rows a unit of weight stands for
     total_variances: Floats  # of each feature
-    inner_variances: Floats | float = (
-        0.0  # a column: of a feature, within each cluster's subclusters
-    )
+    inner_variances: Floats | float = 0.0  # of a feature within the subclusters, for each cluster
     limit: float = np.inf
 
     def from_labels(self, points: CFArray, labels: Indices) -> Mixture:

@@ -1,7 +1,6 @@
 """The three ways in which a model begins: from rows, from a tree, or from a first batch."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 from .._input import InMemory, Source, Table
@@ -16,7 +15,7 @@ from .many_clusters import cluster_rows, load_pieces, suits_rows_first
 from .model import CUTS, Model
 from .phases import find_clusters, given_start
 from .recount import TreePlan, finer_tree
-from .sparse_count import fit_with_count, hashed, suits_hashed_count
+from .sparse_count import affordable_count, hashed, suits_hashed_count
 from .unused_columns import narrowed, used_columns, widened
 
 
@@ -25,8 +24,7 @@ def fit(source: Source, parameters: Parameters, will_label: bool = False) -> Mod
     if not isinstance(source, InMemory):
         parameters.require_streamable(source.name)
     elif suits_hashed_count(table := source.header(), parameters):
-        count = _count_in(hashed(table), parameters)
-        return fit_with_count(table, parameters, count, partial(fit, will_label=will_label))
+        return _fit_by_hashed_count(table, parameters, will_label)
     elif (used := used_columns(table, parameters)) is not None:
         model = _fit_finely_enough(
             InMemory(narrowed(table, used)), parameters, will_label, table.n_features
@@ -35,15 +33,21 @@ def fit(source: Source, parameters: Parameters, will_label: bool = False) -> Mod
     return _fit_finely_enough(source, parameters, will_label, source.header().n_features)
 
 
-def _count_in(table: Table, parameters: Parameters) -> int:
-    parameters = replace(parameters, compute_labels=False)
-    first = (
-        Budget(HASHED_BUDGET)
-        if parameters.max_subclusters == parameters.threshold == "auto"
-        else None
+def _fit_by_hashed_count(table: Table, parameters: Parameters, will_label: bool) -> Model:
+    """As many round clusters as are counted, or as the memory and min_cluster_size allow."""
+    narrow, unlabelled = hashed(table), replace(parameters, compute_labels=False)
+    model = _fit_finely_enough(
+        InMemory(narrow), unlabelled, False, narrow.n_features, Budget(HASHED_BUDGET)
     )
-    model = _fit_finely_enough(InMemory(table), parameters, False, table.n_features, first)
-    return len(model.partition().centers)
+    count = affordable_count(len(model.partition().centers), table.n_features)
+    while True:
+        counted = replace(parameters, n_clusters=count, min_cluster_size=None)
+        model = fit(InMemory(table), counted, will_label)
+        found = model.partition()
+        n_heavy = int((found.weights >= (parameters.min_cluster_size or 0)).sum())
+        if n_heavy == len(found.weights) or count == 1:
+            return Model(model.summary, parameters, model.feature_names, found, model.take_labels())
+        count = max(n_heavy, 1)
 
 
 def _fit_finely_enough(

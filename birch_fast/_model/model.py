@@ -147,8 +147,8 @@ class Model:
     def _is_too_wide(self) -> bool:
         """Whether the rows' width has cut the budget so far that it cannot show their clusters."""
         is_small = 0 < self.summary.budget.most < FEWEST_TO_COUNT
-        is_lossy = bool(self.summary.snapshot().subclusters.sse.any())
-        return is_small and is_lossy and self.parameters.max_subclusters == "auto"
+        is_cut = is_small and self.parameters.max_subclusters == "auto"
+        return is_cut and bool(self.summary.snapshot().subclusters.sse.any())
 
     def retired(self) -> NDArray[np.bool_]:
         """In a stream that counts its own clusters, one that vanishes leaves its id unused."""

@@ -84,9 +84,7 @@ def given_start(
         raise ValueError(f"X has the columns {names}, but init {own_names}")
     ids = np.flatnonzero(~np.isnan(init[:, 0]))
     centers, nothing = init[ids] / preprocessor.scale, np.zeros(len(ids))
-    if (
-        parameters.normalize
-    ):  # the means of normalised rows are shorter than 1, and stay as they are
+    if parameters.normalize:  # means of normalised rows are shorter than 1, and stay as they are
         centers /= np.maximum(np.linalg.norm(centers, axis=1, keepdims=True), 1)
     return Partition.of(
         CFArray(centers, nothing, nothing), NearestTarget(centers), ids[:0]

@@ -31,7 +31,8 @@ def finer_tree(
         rows = source.resident(model.summary.preprocessor, pool)
         # Among hundreds of wide clusters, the tree sends many rows to the wrong subclusters.
         is_wide = model.summary.n_features >= tuning.MISROUTED_FEATURES
-        if rows is not None and is_wide and may_load_pieces(rows, finest.most // 2, parameters):
+        count = finest.most // tuning.PIECES_PER_CLUSTER
+        if rows is not None and is_wide and may_load_pieces(rows, count, parameters):
             is_due = resolution is not Resolution.ENOUGH or _hides_clusters(model, rows, pool)
             return TreePlan(finest, True) if is_due else None
     return None if resolution is Resolution.ENOUGH else TreePlan(finest)

@@ -5,15 +5,13 @@ also label them badly: the mean of unrelated rows is short, and lies near every 
 """
 
 import warnings
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from .. import _tuning as tuning
-from .._input import InMemory, Source, Table
+from .._input import Table
 from .._parameters import Parameters
-from .model import Model
 
 
 def suits_hashed_count(table: Table, parameters: Parameters) -> bool:
@@ -21,26 +19,14 @@ def suits_hashed_count(table: Table, parameters: Parameters) -> bool:
         parameters.shape == "auto"
         and parameters.form == "any"
         and isinstance(table.data, tuple)
-        and table.n_features > tuning.HASHED_COLUMNS // 2
+        and parameters.max_subclusters == parameters.threshold == "auto"
+        and parameters.memory_limit is None
         and parameters.init is None
         and parameters.feature_scale is None
         and parameters.half_life is None
+        and int(np.count_nonzero(np.bincount(table.data[1]))) > tuning.HASHED_COLUMNS // 2
         and table.rows().are_good()
     )
-
-
-def fit_with_count(
-    table: Table, parameters: Parameters, count: int, fit: Callable[[Source, Parameters], Model]
-) -> Model:
-    """Round clusters: so many, or as many as the memory and min_cluster_size allow."""
-    count = _affordable(count, table.n_features)
-    while True:
-        model = fit(InMemory(table), replace(parameters, n_clusters=count, min_cluster_size=None))
-        found = model.partition()
-        n_heavy = int(np.count_nonzero(found.weights >= (parameters.min_cluster_size or 0)))
-        if n_heavy == len(found.weights) or count == 1:
-            return Model(model.summary, parameters, model.feature_names, found, model.take_labels())
-        count = max(n_heavy, 1)
 
 
 def hashed(table: Table) -> Table:
@@ -56,12 +42,13 @@ def hashed(table: Table) -> Table:
     )  # fmt: skip
 
 
-def _affordable(count: int, n_features: int) -> int:
-    most = max(tuning.COUNTED_BYTES // (2 * tuning.BYTES_PER_VALUE * n_features), 2)
+def affordable_count(count: int, n_features: int) -> int:
+    """The count, or with a warning as many clusters as dense centres leave room for."""
+    most = max(tuning.COUNTED_BYTES // (2 * tuning.BYTES_PER_VALUE * n_features), 4)
     if count > most:
         warnings.warn(
             f"n_clusters='auto' counted {count} clusters, but keeps {most}, since centres of "
             f"{n_features} features take much memory. Pass n_clusters={count} to allow it",
-            stacklevel=6,
+            stacklevel=5,
         )
     return min(count, most)

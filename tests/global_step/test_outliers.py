@@ -274,3 +274,9 @@ def test_travel_between_tight_stops_is_noise_though_it_is_a_fifth_of_the_rows(rn
 def test_a_tiny_outlier_factor_leaves_any_shape_its_clusters():
     X, _ = blobs(3000)
     assert cluster(X, 4, shape="any", outliers=True, outlier_factor=0.01).n_clusters == 4
+
+
+@pytest.mark.parametrize("n_features", [10, 300])
+def test_any_shape_takes_new_rows_like_the_few_that_it_was_fitted_to(n_features):
+    X, _ = random_blobs(3000, n_features, 3)
+    assert np.mean(Birch("auto", outliers=True).fit(X[:1500]).predict(X[1500:]) == -1) < 0.005

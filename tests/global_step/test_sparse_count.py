@@ -5,6 +5,7 @@ import pytest
 from helpers import ari
 from numpy.testing import assert_array_equal
 from scipy import sparse
+from sklearn.datasets import make_moons
 
 from birch_fast import Birch, cluster
 
@@ -50,13 +51,24 @@ def test_min_cluster_size_holds(rng):
 
 
 def test_a_count_that_would_take_too_much_memory_is_cut_with_a_warning(rng, monkeypatch):
-    monkeypatch.setattr("birch_fast._tuning.COUNTED_BYTES", 2 * 10**6)
+    monkeypatch.setattr("birch_fast._tuning.COUNTED_BYTES", 3 * 10**6)
     X = documents(rng, rng.integers(5, size=1500), 5000)
-    with pytest.warns(UserWarning, match="counted 5 clusters, but keeps 3"):
-        assert cluster(X, "auto", normalize=True).n_clusters == 3
+    with pytest.warns(UserWarning, match="counted 5 clusters, but keeps 4"):
+        assert cluster(X, "auto", normalize=True).n_clusters == 4
 
 
 def test_a_stream_that_is_too_wide_to_count_says_so(rng):
     X = documents(rng, rng.integers(20, size=500), 2**17)
     with pytest.warns(UserWarning, match="use fewer features"):
         Birch("auto", normalize=True).partial_fit(X).predict(X)
+
+
+def test_empty_columns_leave_the_shapes_as_they_are():
+    moons, truth = make_moons(3000, noise=0.05, random_state=0)
+    X = sparse.hstack([sparse.csr_array(moons), sparse.csr_array((3000, 600))])
+    assert ari(truth, cluster(X, "auto").labels) == 1
+
+
+def test_a_memory_limit_is_not_refused_for_a_count_that_no_one_gave(rng):
+    X = documents(rng, rng.integers(60, size=1500), 20000)
+    assert cluster(X, "auto", normalize=True, memory_limit="60MB").n_clusters > 1
