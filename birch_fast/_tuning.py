@@ -29,8 +29,8 @@ MANY_CLUSTERS_GAIN = 1e-3  # of the error: a step that gains less is the last
 SEARCHED_FEATURES = 32  # in fewer, the search mends what splitting has got wrong
 NARROW_SEARCH_STEPS = 30  # in few features, steps alone leave some percent of error
 CLUMPED = 0.25  # the variance that a cluster's pieces lack: clouds of wide rows stay below 0.2
-SLIGHTLY_CLUMPED = 0.1  # where no search follows; clouds of that many features stay below it
-CHEAP_REGROUPING = 25  # rows for each cluster, from which Ward on the pieces adds under a half
+FEW_PIECES = 4096  # Ward on so many adds a fraction to the fit, and pays where clusters lie apart:
+REGROUPED_RADII = 0.85  # the usual nearest centre is then this far, where in a cloud it is nearer
 CLUMPED_FEATURES = 4  # in so few, any cluster's pieces are tight, and the search moves them
 MAX_COPY_BYTES = 16 * 10**9  # for k-means' copy of the rows, mostly a byte for each value
 

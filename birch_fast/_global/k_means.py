@@ -39,10 +39,12 @@ class KMeans(LinkageCut):
 
 
 def _ward_may_pay(tree: Snapshot, found: Partition, pool: core.ThreadPool) -> bool:
-    """Among wide clusters that stand apart, no step mends what splitting has got wrong."""
+    """Among clusters that stand apart in over a few features, steps cannot mend bad splits."""
     n, n_features = tree.subclusters.centers.shape
-    is_affordable = n**2 <= tree.n_rows * len(found.centers)  # no more than a few scans of the rows
-    return n_features >= tuning.SEARCHED_FEATURES and is_affordable and not found.is_crowded(pool)
+    scans = tree.n_rows * len(found.centers)  # Ward may cost as much as a few of them
+    if n_features < tuning.SEARCHED_FEATURES:  # an index makes those several times cheaper
+        scans //= 8
+    return n_features > tuning.CLUMPED_FEATURES and n**2 <= scans and not found.is_crowded(pool)
 
 
 def k_means(
@@ -54,7 +56,11 @@ def k_means(
     if points.n_features >= widest * max(n, 256) and n <= most * count:
         points = points._replace(centers=_within_their_span(points))
     step_work = 64 * len(points.weights) * (points.n_features + 16)
-    work = min(search_steps * step_work, max(tuning.SEARCH_WORK, 30 * step_work))
+    is_many_and_narrow = (
+        count >= tuning.MANY_CLUSTERS and points.n_features < tuning.SEARCHED_FEATURES
+    )
+    fewest = search_steps if is_many_and_narrow else 30  # its steps there skip most clusters
+    work = min(search_steps * step_work, max(tuning.SEARCH_WORK, fewest * step_work))
     return core.k_means(
         rows_of(points.centers, points.weights),
         count if start is not None else min(count, len(points.weights)), pool,

@@ -75,8 +75,9 @@ def cluster_rows(
     kept = slice(None) if has_weight.all() else has_weight
     subclusters = subclusters.subset(kept)
     clusters = _pooled(subclusters, owners[kept], pool)
-    if d > tuning.CLUMPED_FEATURES and _are_clumped(
-        clusters, subclusters, owners[kept], sizes[kept]
+    if d > tuning.CLUMPED_FEATURES and (
+        _are_few_and_apart(clusters, subclusters, pool)
+        or _are_clumped(clusters, subclusters, owners[kept], sizes[kept])
     ):
         regrouped = _regrouped(subclusters, min(count, len(subclusters.weights)), pool)
         if (better := _pooled(subclusters, regrouped, pool)).sse.sum() < clusters.sse.sum():
@@ -106,6 +107,12 @@ def _pooled(subclusters: CFArray, owners: NDArray[np.int32], pool: core.ThreadPo
     return clusters._replace(sse=clusters.sse + np.bincount(owners, subclusters.sse))
 
 
+def _are_few_and_apart(clusters: CFArray, subclusters: CFArray, pool: core.ThreadPool) -> bool:
+    found = Partition.of(clusters, NearestTarget(clusters.centers), np.empty(0, np.intp))
+    is_cheap = len(subclusters.weights) <= tuning.FEW_PIECES
+    return is_cheap and not found.is_crowded(pool, tuning.REGROUPED_RADII)
+
+
 def _are_clumped(
     clusters: CFArray, subclusters: CFArray, owners: NDArray[np.int32], sizes: Indices
 ) -> bool:
@@ -114,10 +121,7 @@ def _are_clumped(
     expected = clusters.sse * (n_rows - n_pieces) / np.maximum(n_rows - 1, 1)
     inner = np.bincount(owners, subclusters.sse)
     drops = np.divide(expected - inner, expected, out=np.zeros(len(inner)), where=expected > inner)
-    is_unsearched = clusters.n_features >= tuning.SEARCHED_FEATURES
-    is_cheap = n_rows.mean() >= tuning.CHEAP_REGROUPING
-    least = tuning.SLIGHTLY_CLUMPED if is_unsearched and is_cheap else tuning.CLUMPED
-    return bool(clusters.sse @ drops**2 > least**2 * clusters.sse.sum())
+    return bool(clusters.sse @ drops**2 > tuning.CLUMPED**2 * clusters.sse.sum())
 
 
 def _regrouped(subclusters: CFArray, count: int, pool: core.ThreadPool) -> NDArray[np.int32]:

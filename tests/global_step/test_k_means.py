@@ -136,6 +136,19 @@ def test_few_very_wide_rows_get_their_clusters_within_their_span(rng):
     assert ari(truth, cluster(X, len(set(truth))).labels) == 1
 
 
+@pytest.mark.parametrize(
+    ("count", "n_features", "each", "distance", "seed"),
+    [(200, 32, 20, 8, 0), (300, 16, 3000, 8, 1), (2000, 8, 410, 100, 0)],
+)
+def test_no_two_of_many_separate_blobs_share_a_cluster(count, n_features, each, distance, seed):
+    rng = np.random.default_rng(seed)
+    centers = rng.normal(size=(count, n_features))
+    centers *= distance / pdist(centers).min()
+    truth = rng.permutation(np.repeat(np.arange(count), each))
+    X = centers[truth] + rng.standard_normal((len(truth), n_features), np.float32)
+    assert cluster(X, count).inertia < 1.005 * n_features * (len(X) - count)
+
+
 def test_many_wide_blobs_that_barely_stand_apart_are_found(rng):
     truth = rng.integers(400, size=40000)
     X = rng.normal(size=(400, 128))[truth] + rng.normal(size=(40000, 128))
