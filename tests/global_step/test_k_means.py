@@ -138,14 +138,15 @@ def test_few_very_wide_rows_get_their_clusters_within_their_span(rng):
 
 @pytest.mark.parametrize(
     ("count", "n_features", "each", "distance", "seed"),
-    [(200, 32, 20, 8, 0), (300, 16, 3000, 8, 1), (2000, 8, 410, 100, 0)],
+    [(200, 32, 20, 8, 0), (300, 16, 5000, 8, 37), (2000, 8, 410, 100, 0)],
 )
 def test_no_two_of_many_separate_blobs_share_a_cluster(count, n_features, each, distance, seed):
     rng = np.random.default_rng(seed)
     centers = rng.normal(size=(count, n_features))
     centers *= distance / pdist(centers).min()
     truth = rng.permutation(np.repeat(np.arange(count), each))
-    X = centers[truth] + rng.standard_normal((len(truth), n_features), np.float32)
+    X = rng.standard_normal((len(truth), n_features), np.float32)
+    X += centers.astype(np.float32)[truth]
     assert cluster(X, count).inertia < 1.005 * n_features * (len(X) - count)
 
 
