@@ -70,7 +70,8 @@ def k_means(
 
 def _within_their_span(points: CFArray) -> Floats:
     """Centres at the same distances from each other, in as many features as there are points."""
-    offsets = points.centers - points.centers[points.weights.argmax()]
+    lengths = np.einsum("ij,ij->i", points.centers, points.centers)
+    offsets = points.centers - points.centers[lengths.argsort()[len(lengths) // 2]]  # no far one
     offsets /= (unit := np.abs(offsets).max() or 1)
     products = offsets @ offsets.T
     # Dependent points would leave the matrix singular.

@@ -126,7 +126,7 @@ def test_many_clusters_among_tight_clumps_have_no_more_error_than_k_means(rng, c
 def test_subclusters_keep_their_distances_within_their_span(rng):
     centers = np.r_[rng.normal(size=(30, 1100)) + 1e6, np.full((1, 1100), 1e30)]
     centers[5] = centers[3]
-    spanned = _within_their_span(CFArray(centers, np.ones(31), np.zeros(31)))
+    spanned = _within_their_span(CFArray(centers, np.arange(1.0, 32), np.zeros(31)))
     assert spanned.shape == (31, 31)
     assert_allclose(pdist(spanned), pdist(centers), rtol=1e-6, atol=0.01)
 
