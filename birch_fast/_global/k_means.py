@@ -56,11 +56,10 @@ def k_means(
     if points.n_features >= widest * max(n, 256) and n <= most * count:
         points = points._replace(centers=_within_their_span(points))
     step_work = 64 * len(points.weights) * (points.n_features + 16)
-    is_many_and_narrow = (
-        count >= tuning.MANY_CLUSTERS and points.n_features < tuning.SEARCHED_FEATURES
-    )
-    fewest = search_steps if is_many_and_narrow else 30  # its steps there skip most clusters
-    work = min(search_steps * step_work, max(tuning.SEARCH_WORK, fewest * step_work))
+    work: float = search_steps * step_work
+    # Among many narrow clusters a step skips most of them, so the search need not be cut short.
+    if count < tuning.MANY_CLUSTERS or points.n_features >= tuning.SEARCHED_FEATURES:
+        work = min(work, max(tuning.SEARCH_WORK, 30 * step_work))
     return core.k_means(
         rows_of(points.centers, points.weights),
         count if start is not None else min(count, len(points.weights)), pool,
@@ -71,7 +70,8 @@ def k_means(
 def _within_their_span(points: CFArray) -> Floats:
     """Centres at the same distances from each other, in as many features as there are points."""
     lengths = np.einsum("ij,ij->i", points.centers, points.centers)
-    offsets = points.centers - points.centers[lengths.argsort()[len(lengths) // 2]]  # no far one
+    # From a centre of median length, since a far origin would cost the others their digits.
+    offsets = points.centers - points.centers[lengths.argsort()[len(lengths) // 2]]
     offsets /= (unit := np.abs(offsets).max() or 1)
     products = offsets @ offsets.T
     # Dependent points would leave the matrix singular.

@@ -108,9 +108,10 @@ def _pooled(subclusters: CFArray, owners: NDArray[np.int32], pool: core.ThreadPo
 
 
 def _are_few_and_apart(clusters: CFArray, subclusters: CFArray, pool: core.ThreadPool) -> bool:
+    if len(subclusters.weights) > tuning.FEW_PIECES:
+        return False
     found = Partition.of(clusters, NearestTarget(clusters.centers), np.empty(0, np.intp))
-    is_cheap = len(subclusters.weights) <= tuning.FEW_PIECES
-    return is_cheap and not found.is_crowded(pool, tuning.REGROUPED_RADII)
+    return not found.is_crowded(pool, tuning.REGROUPED_RADII)
 
 
 def _are_clumped(
