@@ -208,5 +208,9 @@ def _read_sparse(X: Matrix) -> Table:
     used = indices[: starts[-1]]
     if len(used) and not (used.min() >= 0 and used.max() < n_features):
         raise ValueError("X is a corrupt sparse matrix: a column index is out of range")
+    if X.dtype == bool and not X.has_canonical_format:  # the reader would add True to True
+        X = X.copy()
+        X.sum_duplicates()
+        return _read_sparse(X)
     data = values[: len(used)], used, starts
     return Table(data, n_rows, n_features, is_float32=values.dtype == np.float32)

@@ -212,3 +212,9 @@ def test_a_merge_brings_the_means_for_missing_values():
 def test_a_first_batch_that_is_all_skipped_has_labels():
     model = Birch(2, missing="skip").partial_fit(np.full((3, 2), np.nan))
     assert_array_equal(model.labels_, [-1, -1, -1])
+
+
+def test_a_repeated_true_in_a_sparse_matrix_counts_once():
+    X = sparse.csr_array((np.ones(4, bool), [2, 0, 2, 1], [0, 3, 4]), shape=(2, 3))
+    assert_allclose(cluster(X, 1).centers[0], X.toarray().mean(axis=0))
+    assert X.nnz == 4
