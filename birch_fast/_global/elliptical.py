@@ -13,7 +13,7 @@ from .._refinement import Scanner, conclude
 from .._runtime import core
 from .._tree import Snapshot
 from .count import principal_coordinates
-from .em import Estimator
+from .em import SIZE_MARGIN, Estimator
 from .hierarchy import Hierarchy
 from .k_means import k_means
 from .leaves import choose_leaves
@@ -101,7 +101,10 @@ def _start_estimator(
     """Subclusters tell no more about a covariance than a few rows each would."""
     most = tuning.EM_ROWS_PER_SUBCLUSTER * len(points.weights) / points.weights.sum()
     weights, sse = (np.bincount(labels, each, count) for each in (points.weights, points.sse))
-    inner = sse / np.maximum(weights, 1e-300) / points.n_features
+    # Its directions are unknown, so unequal values would tell along those where no row lies.
+    # Only a far tighter cluster gets one of its own.
+    own, shared = sse / np.maximum(weights, 1e-300), sse.sum() / weights.sum()
+    inner = np.minimum(SIZE_MARGIN * own, shared) / points.n_features
     return _estimator(points, min(rows_per_weight, most))._replace(inner_variances=inner[:, None])
 
 

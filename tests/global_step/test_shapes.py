@@ -328,3 +328,13 @@ def test_a_wide_ellipse_does_not_swamp_two_tight_ones(rng, count, n):
     centers[1:, 0], centers[2, 1] = 1500, 30
     X = centers[truth] + rng.normal(size=(n, 10)) * np.array([100, 1, 1])[truth, None]
     assert ari(truth, cluster(X, count, shape="elliptical").labels) == 1
+
+
+@pytest.mark.parametrize(("seed", "count"), [(4, 12), (1, "auto")])
+def test_uneven_ellipses_near_a_subspace(seed, count):
+    rng = np.random.default_rng([seed, 60])
+    centers, axes = rng.normal(0, 4, (12, 5)), np.linalg.qr(rng.normal(size=(60, 5)))[0]
+    truth = rng.choice(12, 30000, p=rng.dirichlet(np.full(12, 2)))
+    X = (centers[truth] + rng.standard_t(6, (30000, 5))) @ axes.T
+    X += rng.normal(0, 0.05, X.shape)
+    assert ari(truth, cluster(X, count, shape="elliptical").labels) > 0.95
